@@ -1,0 +1,116 @@
+"""The `centred` style: redraw one object on a plain background the way MNIST draws its digits."""
+
+import numpy as np
+from PIL import Image
+
+from onnxferry.arrays import Floats, Pixels
+
+_WORKING_SIDE = 512
+_DARK = 32
+_LEAST_CONTRAST = 24
+_NOISE_MARGIN = 4.0
+
+
+def is_light_on_dark(pixels: Pixels) -> bool:
+    """Whether enough of the border is black, even if the object touches it."""
+    rows = pixels[:: max(1, len(pixels) - 1)].tobytes() + pixels[:, :: max(1, pixels.shape[1] - 1)].tobytes()
+    # bytes.translate counts a hundred pixels in less time than one NumPy reduction takes.
+    return len(rows.translate(None, _DARK_LEVELS)) <= 0.85 * len(rows)
+
+
+_DARK_LEVELS = bytes(range(_DARK))
+
+
+def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) -> Image.Image:
+    """Find the object, make it light on black, scale it and put it in the middle of the frame."""
+    height, width = size
+    if image.size == (width, height) and is_light_on_dark(np.asarray(image)):
+        return image
+    grey = image.convert("L")
+    ink = _ink(np.asarray(grey.reduce(max(1, max(grey.size) // _WORKING_SIDE)), np.float32))
+    frame = Image.new("L", (width, height))
+    if ink.any():
+        shape = _fitted(_cropped(ink), width * object_fraction, height * object_fraction)
+        frame.paste(shape, _corner(shape, frame, by_mass=object_fraction < 1))
+    return frame.convert(image.mode)
+
+
+def _ink(grey: Floats) -> Floats:
+    """How far each pixel stands out from the background, with the background's grain set to zero."""
+    difference = grey - _background(grey)
+    border = _border(difference)
+    grain = 1.48 * np.median(np.abs(border - np.median(border)))
+    smooth = _box_blur(difference) if grain > 2 else difference
+    if np.square(smooth.clip(max=0)).sum() > np.square(smooth.clip(min=0)).sum():
+        difference, smooth = -difference, -smooth
+    # A 3x3 mean has a third of the grain of one pixel.
+    floor = max(_NOISE_MARGIN * grain / (3 if grain > 2 else 1), 0.04 * smooth.max(), 4)
+    if smooth.max() < max(_LEAST_CONTRAST, 1.5 * floor):
+        return np.zeros_like(grey)
+    ink: Floats = np.where(smooth > floor, difference.clip(min=0), 0).astype(np.float32)
+    return ink
+
+
+def _background(grey: Floats) -> Floats:
+    """A smooth surface through the border's pixels, since paper is rarely lit evenly."""
+    down, across = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in grey.shape), indexing="ij")
+    terms = np.stack([np.ones_like(grey), down, across, down * across], axis=-1)
+    known, levels = _border(terms), _border(grey)
+    # An object that fills the frame covers most of the border, but leaves it pure black or white.
+    for level in (0, 255):
+        if np.mean(np.abs(levels - level) <= 2) > 0.3:
+            return np.full_like(grey, level)
+    fitted = np.full_like(levels, np.median(levels))
+    for _ in range(3):
+        misfit = np.abs(levels - fitted)
+        clear = misfit <= 3 * np.median(misfit) + 1
+        weights = np.linalg.lstsq(known[clear], levels[clear], rcond=None)[0]
+        fitted = known @ weights
+    surface: Floats = terms @ weights
+    return surface
+
+
+def _border(plane: Floats) -> Floats:
+    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
+
+
+def _box_blur(plane: Floats) -> Floats:
+    padded = np.pad(plane, 1)
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    blurred: Floats = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
+    return blurred
+
+
+def _cropped(ink: Floats) -> Floats:
+    left, right = _extent(ink.sum(axis=0))
+    top, bottom = _extent(ink[:, left:right].sum(axis=1))
+    left, right = _extent(ink[top:bottom].sum(axis=0))
+    return ink[top:bottom, left:right]
+
+
+def _extent(profile: Floats) -> tuple[int, int]:
+    """Where the object starts and stops along one axis, leaving out specks that stand apart from it."""
+    edges = np.flatnonzero(np.diff(profile > 0, prepend=False, append=False)).reshape(-1, 2)
+    masses = np.array([profile[start:stop].sum() for start, stop in edges])
+    parts = edges[masses >= 0.05 * masses.max()]
+    return int(parts[0, 0]), int(parts[-1, 1])
+
+
+def _fitted(ink: Floats, width: float, height: float) -> Image.Image:
+    scale = min(height / ink.shape[0], width / ink.shape[1])
+    new_height, new_width = (max(1, round(side * scale)) for side in ink.shape)
+    levels = np.asarray(Image.fromarray(ink).resize((new_width, new_height), Image.Resampling.BICUBIC))
+    white = max(float(np.percentile(levels[levels > 0], 97)), 1.0)
+    return Image.fromarray((levels * (255 / white)).clip(0, 255).round().astype(np.uint8))
+
+
+def _corner(shape: Image.Image, frame: Image.Image, by_mass: bool) -> tuple[int, int]:
+    """MNIST centres a digit's mass; Fashion-MNIST, whose objects fill the frame, centres the outline."""
+    if not by_mass:
+        return (frame.width - shape.width) // 2, (frame.height - shape.height) // 2
+    mass = np.asarray(shape, np.float32) + 1e-6
+    left, top = (
+        int(np.clip(round(room / 2 - np.average(np.arange(side), weights=mass.sum(axis))), 0, room - side))
+        for axis, side, room in ((0, shape.width, frame.width), (1, shape.height, frame.height))
+    )
+    return left, top

@@ -1,0 +1,91 @@
+"""Cut the splits that a data set lacks: stratified, repeatable, and with related images kept together."""
+
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from onnxferry.arrays import Indices
+
+TRAIN, VALIDATION, TEST = range(3)
+LEFT_OUT = -1
+
+_log = logging.getLogger(__name__)
+
+
+def digest(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=12).digest()
+
+
+def fingerprint(digests: Sequence[bytes]) -> str:
+    return digest(b"".join(sorted(digests))).hex()
+
+
+def held_out_share(count: int) -> float:
+    """A fifth of a small set, a tenth of a large one, and never more than 6,000 images."""
+    return min(0.2, max(0.1, 1000 / count), 6000 / count)
+
+
+def assign_splits(
+    targets: Indices, given: Indices, digests: Sequence[bytes], groups: Sequence[str] | None = None
+) -> Indices:
+    """Return each image's split. Those in TRAIN feed any split that `given` lacks.
+
+    The order comes from the images' digests, not from a seed or their names, so that training,
+    export and evaluation all find the same splits, on any machine.
+    """
+    splits = given.copy()
+    families = _families(digests, groups)
+    leaks = [row for rows in families if len(rows) > 1 for row in rows if given[row] < given[rows].max()]
+    if leaks:
+        _log.warning("Left out %d image(s) that have a copy, or share a group, in a later split.", len(leaks))
+        splits[leaks] = LEFT_OUT
+    for split in (TEST, VALIDATION):
+        if not (given == split).any() and (splits == TRAIN).any():
+            so_far = splits.tolist()
+            free = [rows for rows in families if all(so_far[row] == TRAIN for row in rows)]
+            share = held_out_share(int((given == TRAIN).sum()))
+            splits[_hold_out(free, targets.tolist(), share, keep=2 if split == TEST else 1)] = split
+    return splits
+
+
+def _hold_out(families: list[list[int]], targets: list[int], share: float, keep: int) -> list[int]:
+    """Take whole families until each class has its share, leaving it at least `keep` images."""
+    left = Counter(targets[row] for rows in families for row in rows)
+    wanted = {target: max(1, round(share * count)) for target, count in left.items()}
+    # Rare classes choose first, as they have the fewest families to choose from.
+    rarity = dict(left)
+    taken: list[int] = []
+    for rows in sorted(families, key=lambda rows: min(rarity[targets[row]] for row in rows)):
+        if all(wanted[targets[row]] <= 0 for row in rows):
+            continue
+        counts = Counter(targets[row] for row in rows)
+        if all(left[target] - count >= keep for target, count in counts.items()):
+            taken += rows
+            for target, count in counts.items():
+                left[target] -= count
+                wanted[target] -= count
+    return taken
+
+
+def _families(digests: Sequence[bytes], groups: Sequence[str] | None) -> list[list[int]]:
+    """Rows joined by identical pixels or a shared group, in the order of their digests."""
+    leader = list(range(len(digests)))
+
+    def find(row: int) -> int:
+        while leader[row] != row:
+            leader[row] = leader[leader[row]]
+            row = leader[row]
+        return row
+
+    first_with: dict[Hashable, int] = {}
+    for keys in (digests, groups or ()):
+        for row, key in enumerate(keys):
+            if key and (first := first_with.setdefault(key, row)) != row:
+                leader[find(row)] = find(first)
+    members = defaultdict(list)
+    for row in np.argsort(np.array(digests)).tolist():
+        members[find(row)].append(row)
+    return list(members.values())

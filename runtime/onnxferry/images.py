@@ -1,0 +1,148 @@
+"""Turn whatever holds a picture into an upright, opaque, 8-bit grey or RGB Pillow image."""
+
+import io
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import numpy as np
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+
+from onnxferry.arrays import Pixels
+from onnxferry.errors import ImageError, OnnxFerryError, first_line, needs_extra
+
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels
+
+SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg"}
+    | {".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+MAX_JPEG_PIXELS = 260_000_000
+SHRINK_ABOVE_PIXELS = 3_000_000
+
+# A closed list, because some of Pillow's other readers start programs such as Ghostscript.
+_FORMATS = ("PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1")
+_TURN_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def describe(source: object) -> str:
+    """A name for `source` in messages."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else "the image"
+
+
+def decode(source: ImageSource, shortest_side: int) -> Image.Image:
+    """Read `source`. A large photo is shrunk on the way, to no less than `shortest_side`."""
+    try:
+        with ExitStack() as files:
+            return _plain(_open(source, files), shortest_side, ours=not isinstance(source, Image.Image))
+    except ImageError as error:
+        raise ImageError(f"Cannot read {describe(source)}: {error}.") from None
+    except OnnxFerryError:
+        raise
+    except Exception as error:  # Pillow's readers raise many kinds of error on damaged files.
+        raise ImageError(f"Cannot read {describe(source)}: {first_line(error)}.") from error
+
+
+def _open(source: ImageSource, files: ExitStack) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return source
+    if isinstance(source, np.ndarray):
+        return _from_array(source)
+    if isinstance(source, str | os.PathLike):
+        return _from_file(files.enter_context(Path(source).open("rb")))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _from_file(io.BytesIO(source))
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return _from_file(io.BytesIO(source.read()))
+    raise ImageError(
+        f"wanted a path, bytes, a binary file, a Pillow image or a uint8 array, not {type(source).__name__}"
+    )
+
+
+def _from_array(array: Pixels) -> Image.Image:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,)):
+        raise ImageError(
+            "wanted a uint8 array (0 to 255) shaped [height, width] or [height, width, 3], "
+            f"not {array.dtype} {list(array.shape)}"
+        )
+    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+
+
+def _from_file(file: IO[bytes]) -> Image.Image:
+    start = file.read(32)
+    file.seek(0)
+    if not start:
+        raise ImageError("it is empty")
+    if start.startswith(b"\xff\xd8\xff"):
+        # Image.open would refuse a 200-megapixel photo, and its limit is the host app's to set.
+        photo = JpegImagePlugin.JpegImageFile(file)
+        if photo.width * photo.height > MAX_JPEG_PIXELS:
+            raise ImageError(f"{photo.width}x{photo.height} is over the limit of {MAX_JPEG_PIXELS:,} pixels")
+        return photo
+    if start[4:12] in _HEIC_BRANDS and b"avif" not in start:
+        with needs_extra("heic", "Reading HEIC"):
+            import pillow_heif
+        return pillow_heif.HeifImageFile(file)
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise ImageError("it is not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, HEIC or PNM image") from None
+
+
+def _plain(image: Image.Image, shortest_side: int, ours: bool) -> Image.Image:
+    if 0 in image.size:
+        raise ImageError("it has no pixels")
+    factor = 1
+    if image.width * image.height > SHRINK_ABOVE_PIXELS:
+        factor = next((f for f in (8, 4, 2) if min(image.size) // f >= shortest_side), 1)
+    # JPEG can shrink while it decodes, but that would alter an image that the caller opened.
+    if factor > 1 and ours and image.draft(None, (image.width // factor, image.height // factor)):
+        factor = 1
+    image.load()
+    turn = _TURN_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    image = _opaque(_eight_bit(image))
+    if factor > 1:
+        image = image.reduce(factor)
+    return image if turn is None else image.transpose(turn)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
+        levels = np.asarray(image)
+        grey = Image.fromarray((levels >> 8).astype(np.uint8))  # Pillow's own conversion clips.
+        if "transparency" in image.info:
+            grey.putalpha(Image.fromarray(levels != image.info["transparency"]))
+        return grey
+    if image.mode in ("I", "F"):
+        raise ImageError("its 32-bit pixels have no set white level; save it with 8 or 16 bits")
+    return image
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        if image.mode in ("L", "RGB"):
+            return image
+        return image.convert("L" if image.mode == "1" else "RGB")
+    layer = image.convert("RGBA")
+    flat = _on_background(layer, "white")
+    # A white drawing would vanish on white.
+    if flat.convert("L").getextrema() == (255, 255) and layer.getchannel("A").getbbox():
+        return _on_background(layer, "black")
+    return flat
+
+
+def _on_background(layer: Image.Image, colour: str) -> Image.Image:
+    page = Image.new("RGB", layer.size, colour)
+    page.paste(layer, mask=layer)
+    return page

@@ -1,0 +1,56 @@
+"""What a `Classifier` returns for one image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxferry.arrays import Floats, softmax
+from onnxferry.errors import OnnxFerryError, SettingError
+from onnxferry.images import ImageSource
+from onnxferry.metadata import ModelInfo
+
+
+class Prediction:
+    """One image's answer. Probabilities are calibrated, and worked out only when asked for."""
+
+    __slots__ = ("_info", "label", "logits", "source")
+
+    def __init__(self, source: ImageSource, logits: Floats, info: ModelInfo) -> None:
+        self.source = source
+        self.logits = logits
+        self.label: str = info.labels[logits.argmax()]
+        self._info = info
+
+    @property
+    def probabilities(self) -> Floats:
+        """One probability for each of the classifier's labels, in their order."""
+        return softmax(self.logits / np.float32(self._info.temperature))
+
+    @property
+    def confidence(self) -> float:
+        return float(self.probabilities.max())
+
+    @property
+    def unfamiliar(self) -> bool | None:
+        """Whether the image looks unlike every class; None if the export had no data to judge by."""
+        threshold = self._info.unfamiliar_below
+        return None if threshold is None else bool(self.logits.max() < threshold)
+
+    def top(self, count: int = 5) -> list[tuple[str, float]]:
+        """The likeliest (label, probability) pairs, best first."""
+        if count < 0:
+            raise SettingError(f"top needs a count of 0 or more, not {count}.")
+        probabilities = self.probabilities
+        best = np.argsort(-self.logits, kind="stable")[:count]
+        return [(self._info.labels[index], float(probabilities[index])) for index in best]
+
+    def __repr__(self) -> str:
+        return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f}, unfamiliar={self.unfamiliar})"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An input of `predict_many` that could not be read."""
+
+    source: ImageSource
+    error: OnnxFerryError

@@ -1,0 +1,11 @@
+"""How a long job tells its caller where it is. The libraries never print."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with a task's name, the work done and the total, which is 0 when unknown."""
+
+
+def silent(task: str, done: int, total: int) -> None:
+    """The default `Progress`."""

@@ -1,0 +1,1 @@
+"""Find the devices that can run a model, prove that they do, and choose among them."""

@@ -1,0 +1,81 @@
+"""The CPU engine: ONNX Runtime's own pool for a few images, one thread a chunk for many."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onnxferry.arrays import Floats, Pixels
+from onnxferry.ort import open_session, session_options
+from onnxferry.providers.base import Candidate, Engine
+from onnxferry.providers.fixed_batch import FixedBatchEngine, plain_providers
+
+# Sixteen 28x28 images: enough to hide a call's cost, few enough that the activations stay in cache.
+_PIXELS_PER_CHUNK = 16 * 28 * 28
+_OUTPUTS = ["logits"]
+
+
+def modes(threads: int) -> tuple[str, ...]:
+    """Pool sizes to try for one image. A small model can be fastest on one thread."""
+    counts = sorted({threads, min(threads, 4), 1}, reverse=True)
+    return tuple(f"{count} thread{'s' * (count > 1)}" for count in counts)
+
+
+def open_engine(candidate: Candidate, record_placement: bool) -> Engine:
+    info = candidate.file.info
+    if info.kind == "npu":
+        return FixedBatchEngine(candidate, plain_providers(candidate), (1,), record_placement=False)
+    pool_size = int(candidate.mode.split()[0])
+    return CpuEngine(candidate.file.content, info.preprocessing.size, candidate.threads, pool_size)
+
+
+def chunk_size(image_size: tuple[int, int]) -> int:
+    return min(64, max(1, _PIXELS_PER_CHUNK // math.prod(image_size)))
+
+
+class CpuEngine:
+    def __init__(self, content: bytes, image_size: tuple[int, int], threads: int, pool_size: int) -> None:
+        self._content = content
+        self._threads = threads
+        self._pool_size = pool_size
+        self._chunk = chunk_size(image_size)
+        self._pooled = open_session(content, session_options(pool_size))
+        self._largest_pooled_batch = max(self._chunk, self._chunk * pool_size - 1)
+        self.sessions = [self._pooled]
+        self.batch_sizes: tuple[int, ...] = (1, 2 * self._chunk * threads)
+
+    def run(self, batch: Pixels) -> Floats:
+        if len(batch) > self._largest_pooled_batch:
+            return self._spread(batch, self._threads)
+        logits: Floats = self._pooled.run(_OUTPUTS, {"image": batch})[0]
+        return logits
+
+    def run_alone(self, batch: Pixels) -> Floats:
+        return self._spread(batch, 1)
+
+    def _spread(self, batch: Pixels, threads: int) -> Floats:
+        session, size = self._serial, self._chunk
+        starts = range(0, len(batch), size)
+        unclaimed = iter(starts)
+        parts: dict[int, Floats] = {}
+
+        def work() -> None:
+            for start in unclaimed:
+                parts[start] = session.run(_OUTPUTS, {"image": batch[start : start + size]})[0]
+
+        helpers = [self._helpers.submit(work) for _ in range(min(threads, len(starts)) - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():  # One that is still queued, behind another caller's, has nothing left.
+                helper.result()
+        return np.concatenate([parts[start] for start in starts])
+
+    @cached_property
+    def _serial(self) -> Any:
+        return self._pooled if self._pool_size == 1 else open_session(self._content, session_options(1))
+
+    @cached_property
+    def _helpers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self._threads - 1, "onnxferry")

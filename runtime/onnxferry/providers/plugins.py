@@ -1,0 +1,59 @@
+"""Register provider plugins with ONNX Runtime: at most once a process, since a second try can crash it."""
+
+import importlib
+import importlib.util
+import threading
+from pathlib import Path
+from typing import Any
+
+from onnxferry.errors import ProviderError, first_line
+from onnxferry.ort import onnxruntime
+from onnxferry.providers import windows_ml
+from onnxferry.providers.base import Provider
+
+_lock = threading.Lock()
+_versions: dict[str, str] = {}
+_refusals: dict[str, str] = {}
+
+
+def ep_devices(ort_name: str) -> list[Any]:
+    listed = [device for device in onnxruntime().get_ep_devices() if device.ep_name.lower() == ort_name.lower()]
+    # The Ryzen AI provider lists other hardware beside the NPU.
+    if ort_name.lower().startswith("vitisai"):
+        return [device for device in listed if device.device.type.name == "NPU"]
+    return listed
+
+
+def registered_version(provider: Provider) -> str | None:
+    return _versions.get(provider.name)
+
+
+def register(provider: Provider) -> None:
+    """Register the provider's plugin, if one is installed and nobody has done so yet."""
+    with _lock:
+        if provider.name in _refusals:
+            raise ProviderError(_refusals[provider.name])
+        if provider.name in _versions or any(map(ep_devices, provider.ort_names)):
+            return
+        plugin = _find(provider)
+        if plugin is None:
+            return
+        name, library, version = plugin
+        try:
+            onnxruntime().register_execution_provider_library(name, library)
+        except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
+            _refusals[provider.name] = f"its plugin did not load: {first_line(error)}"
+            raise ProviderError(_refusals[provider.name]) from error
+        _versions[provider.name] = version
+
+
+def _find(provider: Provider) -> tuple[str, str, str] | None:
+    if provider.plugin_package and importlib.util.find_spec(provider.plugin_package):
+        try:
+            package = importlib.import_module(provider.plugin_package)
+            library = package.get_library_path()
+            stats = Path(library).stat()
+        except (ImportError, OSError, RuntimeError) as error:
+            raise ProviderError(f"its plugin is damaged: {first_line(error)}") from error
+        return package.get_ep_name(), library, f"{stats.st_size}-{stats.st_mtime_ns}"
+    return windows_ml.ready_library(provider.ort_names) if windows_ml.is_installed() else None

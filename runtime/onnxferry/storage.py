@@ -1,0 +1,47 @@
+"""Where onnxferry keeps its cache, and how it writes files without ever leaving half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import platformdirs
+
+from onnxferry.errors import OutputError, first_line
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ONNXFERRY_CACHE") or platformdirs.user_cache_dir("onnxferry", False))
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Report a full disk or a refused write as our own error."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {first_line(error)}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` only if the block ends well."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
