@@ -1,0 +1,45 @@
+"""Our model for small images: plain convolutions, which quantise well and which every NPU takes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+Layer = Sequence[int]
+"""(output channels, kernel size, stride)."""
+
+LAYERS: dict[str, list[Layer]] = {
+    "fast": [(16, 4, 2), (32, 3, 2), (64, 3, 2)],
+    "default": [(32, 4, 2), (32, 3, 1), (64, 3, 2), (64, 3, 1)],
+    "best": [(32, 3, 1), (64, 3, 2), (64, 3, 1), (128, 3, 2), (128, 3, 1), (128, 3, 1)],
+}
+_LARGEST_MAP = 8
+
+
+def layers_for(recipe: str, size: tuple[int, int]) -> list[Layer]:
+    """The recipe's layers, with more halving steps for images above 32 pixels."""
+    layers = list(LAYERS[recipe])
+    side = max(size) / 2 ** sum(stride == 2 for _, _, stride in layers)
+    while side > _LARGEST_MAP:
+        layers.append((min(128, layers[-1][0] + 32), 3, 2))
+        side /= 2
+    return layers
+
+
+class Compact(nn.Module):
+    def __init__(self, classes: int, shape: tuple[int, int, int], layers: Sequence[Layer] | None = None) -> None:
+        super().__init__()
+        height, width, channels = shape
+        self.features = nn.Sequential()
+        for outputs, kernel, stride in layers or layers_for("default", (height, width)):
+            kernel = min(kernel, height + 2, width + 2)
+            convolution = nn.Conv2d(channels, outputs, kernel, stride, padding=1, bias=False)
+            self.features.extend([convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)])
+            height, width = ((side + 2 - kernel) // stride + 1 for side in (height, width))
+            channels = outputs
+        # No global pooling: where a mark is can be the whole of the label.
+        self.head = nn.Linear(channels * height * width, classes)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        logits: torch.Tensor = self.head(self.features(images).flatten(1))
+        return logits

@@ -1,0 +1,150 @@
+"""Models from timm and torchvision, with the labels and preprocessing that their weights came with."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+from torch import nn
+
+from onnxferry.errors import DownloadError, OnnxFerryError, SettingError, first_line
+from onnxferry.preprocessing import Preprocessing
+
+
+def is_pretrained(name: str) -> bool:
+    return name.startswith(("timm/", "torchvision/"))
+
+
+def build(name: str, classes: int, preprocessing: Preprocessing, download: bool = False) -> nn.Module:
+    """The architecture with `classes` outputs. With `download`, all but a new head is pretrained."""
+    library, short_name = _split(name)
+    if library == "timm":
+        import timm
+
+        # A transformer's position embedding is made for one size.
+        resizable = _timm_config(short_name).get("fixed_input_size")
+        sizing: dict[str, Any] = {"img_size": preprocessing.size} if resizable else {}
+        with _fetching(name):
+            return timm.create_model(
+                short_name, download, num_classes=classes, in_chans=preprocessing.channels, **sizing
+            )
+    import torchvision
+
+    weights = _torchvision_weights(short_name)
+    with _fetching(name):
+        architecture = short_name.partition(".")[0]
+        # These two change their input and shed a second output only when given pretrained weights.
+        as_pretrained = {"transform_input": True, "init_weights": False}
+        settings = as_pretrained if architecture in ("googlenet", "inception_v3") and not download else {}
+        if architecture == "googlenet" and not download:
+            settings["aux_logits"] = False
+        module: nn.Module = torchvision.models.get_model(
+            architecture, weights=weights if download else None, **settings
+        )
+    if classes != len(weights.meta["categories"]):
+        _replace_head(module, classes)
+    return module
+
+
+def native_preprocessing(name: str) -> Preprocessing:
+    library, short_name = _split(name)
+    if library == "timm":
+        config = _timm_config(short_name)
+        channels, height, width = config["input_size"]
+        mode, fraction = config["crop_mode"], config["crop_pct"]
+        if mode != "center" and (mode, fraction) != ("squash", 1.0):
+            raise SettingError(
+                f"{name} crops in timm's {mode!r} mode, which onnxferry lacks: use `export()` from Python."
+            )
+        return Preprocessing(
+            (height, width),
+            channels,
+            config["mean"],
+            config["std"],
+            "crop" if mode == "center" else "stretch",
+            config["interpolation"],
+            min(1.0, fraction),
+        )
+    preset = _torchvision_weights(short_name).transforms()
+    side = preset.crop_size[0]
+    fraction = min(1.0, side / preset.resize_size[0])
+    return Preprocessing((side, side), 3, preset.mean, preset.std, "crop", preset.interpolation.value, fraction)
+
+
+def native_labels(name: str) -> tuple[str, ...]:
+    library, short_name = _split(name)
+    if library == "torchvision":
+        return _distinct(_torchvision_weights(short_name).meta["categories"])
+    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
+
+    subset = infer_imagenet_subset(_timm_config(short_name))
+    if subset is None:
+        raise SettingError(f"timm has no class names for {name}; give them with --labels.")
+    info = ImageNetInfo(subset)
+    return _distinct([info.index_to_description(index) for index in range(info.num_classes())])
+
+
+def head_of(module: nn.Module) -> tuple[str, nn.Linear | nn.Conv2d]:
+    """The name of the layer that gives the class scores, and that layer."""
+    layers = [(name, layer) for name, layer in module.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    return layers[-1]
+
+
+def _replace_head(module: nn.Module, classes: int) -> None:
+    name, old = head_of(module)
+    new = nn.Linear(old.in_features, classes) if isinstance(old, nn.Linear) else nn.Conv2d(old.in_channels, classes, 1)
+    module.set_submodule(name, new)
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """ImageNet has two classes called crane, and two called maillot."""
+    counts = Counter(names)
+    return tuple(f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(names))
+
+
+def _split(name: str) -> tuple[str, str]:
+    """Check the name against the library's own list, which keeps out `hf-hub:` and `local-dir:` sources."""
+    library, _, short_name = name.partition("/")
+    if library == "timm":
+        import timm
+
+        known = [*timm.list_models(), *timm.list_pretrained()]
+    else:
+        import torchvision
+
+        known = torchvision.models.list_models(torchvision.models)
+    if (short_name if library == "timm" else short_name.partition(".")[0]) not in known:
+        close = get_close_matches(short_name, known, 3)
+        raise SettingError(
+            f"{library} has no model {short_name!r}" + (f"; is it {' or '.join(close)}?" if close else ".")
+        )
+    return library, short_name
+
+
+def _timm_config(short_name: str) -> dict[str, Any]:
+    import timm
+
+    return vars(timm.get_pretrained_cfg(short_name))
+
+
+def _torchvision_weights(short_name: str) -> Any:
+    import torchvision
+
+    architecture, _, tag = short_name.partition(".")
+    choices = torchvision.models.get_model_weights(architecture).__members__
+    if (tag.upper() or "DEFAULT") not in choices:
+        raise SettingError(f"torchvision's {architecture} has no weights {tag!r}; choose from {', '.join(choices)}.")
+    return choices[tag.upper() or "DEFAULT"]
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OnnxFerryError:
+        raise
+    except Exception as error:  # Each library and its HTTP client has errors of its own.
+        raise DownloadError(
+            f"Cannot get {name}: {first_line(error)}. Without a network, give its weights with --weights FILE."
+        ) from error

@@ -1,0 +1,70 @@
+"""From the user's options and data to a model and a recipe."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnxferry.data import Dataset
+from onnxferry.data.dataset import listed
+from onnxferry.data.named import NAMED_SETS
+from onnxferry.errors import DataError, SettingError
+from onnxferry.preprocessing import Preprocessing, Resize, Style
+from onnxferry.storage import StrPath
+from onnxferry_train.augment import parse_augment
+from onnxferry_train.models import ModelSpec, architecture, with_style_of
+from onnxferry_train.models.compact import layers_for
+from onnxferry_train.recipes import Recipe, find_recipe
+
+_LARGEST_COMPACT_SIDE = 96
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The options of `onnxferry train`. None leaves the choice to the data and the recipe."""
+
+    model: str | None = None
+    recipe: str = "default"
+    epochs: int | None = None
+    size: tuple[int, int] | None = None
+    resize: Resize | None = None
+    style: Style | None = None
+    augment: str | None = None
+    weights: StrPath | None = None
+    seed: int = 0
+    device: str = "auto"
+
+
+def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recipe]:
+    _require_trainable(data)
+    name = options.model or "compact"
+    recipe = find_recipe(options.recipe, name).fitted_to(len(data.train))
+    if options.epochs is not None:
+        if options.epochs < 1:
+            raise SettingError(f"epochs must be 1 or more, not {options.epochs}.")
+        recipe = replace(recipe, epochs=options.epochs)
+    if options.augment is not None:
+        recipe = replace(recipe, augment=parse_augment(options.augment))
+    preprocessing = _preprocessing(name, data)
+    preprocessing = replace(
+        preprocessing,
+        size=options.size or preprocessing.size,
+        resize=options.resize or preprocessing.resize,
+        style=options.style or preprocessing.style,
+    )
+    model_options = {"layers": layers_for(options.recipe, preprocessing.size)} if name == "compact" else {}
+    return ModelSpec(name, data.labels, preprocessing, model_options), recipe
+
+
+def _preprocessing(name: str, data: Dataset) -> Preprocessing:
+    shrink = min(1, _LARGEST_COMPACT_SIDE / max(data.image_size))
+    height, width = (max(1, round(side * shrink)) for side in data.image_size)
+    preprocessing = architecture(name).preprocessing or Preprocessing((height, width), data.channels)
+    return with_style_of(preprocessing, NAMED_SETS[data.named_set].preprocessing) if data.named_set else preprocessing
+
+
+def _require_trainable(data: Dataset) -> None:
+    if len(data.labels) < 2:
+        raise DataError(f"{data.name} has only the class {data.labels[0]!r}; put each class in a folder of its own.")
+    counts = np.bincount(data.train.targets, minlength=len(data.labels))
+    if empty := [label for label, count in zip(data.labels, counts, strict=True) if not count]:
+        raise DataError(f"{data.name} has no training images of {listed(empty)}.")

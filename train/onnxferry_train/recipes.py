@@ -1,0 +1,55 @@
+"""How long and how hard to train."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from onnxferry.errors import SettingError, require_choice
+
+RECIPE_NAMES = ("fast", "default", "best", "tutorial")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    least_steps: int = 0
+    """A small data set gets more epochs, to reach this many steps."""
+    augment: tuple[str, ...] = ()
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    weight_decay: float = 0.05
+    label_smoothing: float = 0.1
+    shuffle: bool = True
+    plain: bool = False
+    """As the tutorials train: a constant rate, fp32, all the images, and the last epoch's weights."""
+
+    def fitted_to(self, images: int) -> "Recipe":
+        if self.plain:
+            return self
+        batch_size = min(self.batch_size, max(8, images // 16))
+        steps = math.ceil(images / batch_size)
+        return replace(self, batch_size=batch_size, epochs=max(self.epochs, math.ceil(self.least_steps / steps)))
+
+
+_FROM_SCRATCH = {
+    "fast": Recipe(4, 128, 1e-2, least_steps=200),
+    "default": Recipe(5, 128, 6e-3, least_steps=320, augment=("shift",)),
+    "best": Recipe(24, 128, 4e-3, least_steps=1500, augment=("shift", "erase")),
+}
+_TUTORIALS = {
+    "fashion-cnn": Recipe(30, 100, 1e-3, weight_decay=0, label_smoothing=0, shuffle=False, plain=True),
+    "lenet": Recipe(5, 100, 1e-2, optimiser="sgd", weight_decay=0, label_smoothing=0, plain=True),
+}
+_RATE_WITHOUT_NORMALISATION = 2e-3
+
+
+def find_recipe(name: str, model: str) -> Recipe:
+    require_choice("recipe", name, RECIPE_NAMES)
+    if name == "tutorial":
+        if model not in _TUTORIALS:
+            raise SettingError(f"The tutorial recipe goes only with --model {' or '.join(_TUTORIALS)}.")
+        return _TUTORIALS[model]
+    recipe = _FROM_SCRATCH[name]
+    # Their wide linear layers have no batch norm to steady them.
+    return replace(recipe, learning_rate=_RATE_WITHOUT_NORMALISATION) if model in _TUTORIALS else recipe

@@ -1,0 +1,134 @@
+"""One training run: from data to a checkpoint in a run folder."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from onnxferry.cpus import usable_cpus
+from onnxferry.data import Dataset, load_data
+from onnxferry.data.store import PixelStore
+from onnxferry.errors import OutputError
+from onnxferry.output_lock import output_lock
+from onnxferry.progress import Progress, silent
+from onnxferry.storage import StrPath, writing_to
+from onnxferry_train.batches import Batches
+from onnxferry_train.checkpoint import CHECKPOINT_NAME, Checkpoint, is_ours, load_checkpoint, save_checkpoint
+from onnxferry_train.loop import fit, new_state
+from onnxferry_train.models import ModelSpec
+from onnxferry_train.plan import TrainingOptions, make_plan
+from onnxferry_train.recipes import Recipe
+from onnxferry_train.state import STATE_NAME, require_same_settings
+from onnxferry_train.team import Team, join_team
+from onnxferry_train.weights import load_weights, read_state_dict
+
+__all__ = ["TrainingOptions", "check_run_folder", "train"]
+
+_SECONDS_BETWEEN_SAVES = 5
+
+
+def train(
+    data: StrPath | Dataset,
+    out: StrPath,
+    options: TrainingOptions = TrainingOptions(),  # noqa: B008 (frozen)
+    *,
+    data_dir: StrPath | None = None,
+    force: bool = False,
+    resume: bool = False,
+    progress: Progress = silent,
+) -> Checkpoint:
+    """Train a model and write its checkpoint into the folder `out`."""
+    run = Path(out)
+    with join_team(options.device) as team, ExitStack() as locks, _repeatable():
+        with team.in_turn():
+            if team.leads:
+                locks.enter_context(output_lock(run))
+                check_run_folder(run, force or resume)
+            dataset = load_data(data, data_dir, progress)
+        spec, recipe = make_plan(dataset, options)
+        settings = _settings(dataset, spec, recipe, options, team)
+        if resume and not force and (run / CHECKPOINT_NAME).exists() and not (run / STATE_NAME).exists():
+            finished = load_checkpoint(run)
+            require_same_settings(finished.settings, settings, run / CHECKPOINT_NAME)
+            return finished
+        if team.leads:
+            with writing_to(run):
+                run.mkdir(parents=True, exist_ok=True)
+
+        torch.manual_seed(options.seed)
+        module = spec.build()
+        if options.weights:
+            load_weights(module, read_state_dict(Path(options.weights)), Path(options.weights))
+        module.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        splits = (dataset.train, dataset.validation)
+        if recipe.plain:
+            splits = (dataset.train + dataset.validation, dataset.validation.take(slice(0)))
+        training, validation = (
+            Batches(PixelStore(samples, spec.preprocessing, progress), spec.preprocessing, team.device)
+            for samples in splits
+        )
+        state = new_state(module, recipe)
+        if resume and (run / STATE_NAME).exists():
+            state.restore(run / STATE_NAME, settings)
+        saved_at = -float("inf")
+
+        def save_state() -> None:
+            nonlocal saved_at
+            if team.leads and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                state.save(run / STATE_NAME, settings)
+                saved_at = time.monotonic()
+
+        fit(state, training, validation, recipe, options.seed, team, save_state, progress)
+        module.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        checkpoint = Checkpoint(
+            module, spec, state.history, state.best_epoch, dataset.fingerprint, dataset.named_set, settings
+        )
+        if team.leads:
+            save_checkpoint(checkpoint, run / CHECKPOINT_NAME)
+            (run / STATE_NAME).unlink(missing_ok=True)
+        return checkpoint
+
+
+def check_run_folder(run: Path, may_replace: bool) -> None:
+    """Refuse, before any work, a folder in which training would overwrite something."""
+    if run.exists() and not run.is_dir():
+        raise OutputError(f"{run} is a file; --out needs a folder.")
+    for name, advice in (
+        (STATE_NAME, "an unfinished run: continue it with --resume, or start again with --force"),
+        (CHECKPOINT_NAME, "a trained checkpoint: replace it with --force, or give another --out"),
+    ):
+        if (run / name).exists() and not is_ours(run / name):
+            raise OutputError(f"{run / name} was not written by onnxferry, so it stays: give another --out.")
+        if (run / name).exists() and not may_replace:
+            raise OutputError(f"{run} holds {advice}.")
+
+
+def _settings(
+    dataset: Dataset, spec: ModelSpec, recipe: Recipe, options: TrainingOptions, team: Team
+) -> dict[str, Any]:
+    """What must stay the same for a run to resume, as it reads back from JSON."""
+    settings = {
+        "data": dataset.fingerprint,
+        "model": asdict(spec),
+        "recipe": {"name": options.recipe, **asdict(recipe)},
+        "seed": options.seed,
+        "number of processes": team.size,
+    }
+    return dict(json.loads(json.dumps(settings)))
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """Make one seed give one result, and leave the caller's generator and threads as they were."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, usable_cpus()))
+    try:
+        with torch.random.fork_rng(devices=[]), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,66 @@
+"""Where a training run has got to, saved between epochs so that it can resume."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from onnxferry.errors import SettingError
+from onnxferry_train.checkpoint import Epoch, read_fields, save_tensors
+from onnxferry_train.weights import read_state_dict
+
+STATE_NAME = "resume.safetensors"
+
+
+@dataclass
+class TrainingState:
+    module: nn.Module
+    optimiser: torch.optim.Optimizer
+    history: list[Epoch] = field(default_factory=list)
+    best_weights: dict[str, torch.Tensor] = field(default_factory=dict)
+    best_epoch: int = 0
+    best_score: list[float] = field(default_factory=list)
+
+    def note_best(self, score: list[float]) -> None:
+        if score >= self.best_score:
+            self.best_score, self.best_epoch = score, len(self.history)
+            self.best_weights = {name: tensor.clone() for name, tensor in self.module.state_dict().items()}
+
+    def save(self, path: Path, settings: dict[str, Any]) -> None:
+        groups = {"module": self.module.state_dict(), "best": self.best_weights}
+        groups |= {str(index): moments for index, moments in self.optimiser.state_dict()["state"].items()}
+        tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
+        progress = {"history": self.history, "best_epoch": self.best_epoch, "best_score": self.best_score}
+        save_tensors(tensors, {"settings": settings, **progress}, path)
+
+    def restore(self, path: Path, settings: dict[str, Any]) -> None:
+        groups: dict[str, dict[str, torch.Tensor]] = {"best": {}}
+        for key, tensor in read_state_dict(path).items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = tensor
+        fields = read_fields(path) or {}
+        require_same_settings(fields.get("settings", {}), settings, path)
+        self.module.load_state_dict(groups.pop("module"))
+        self.best_weights = groups.pop("best")
+        parameters = self.optimiser.param_groups[0]["params"]
+        # A fused optimiser needs each moment laid out in memory as its parameter is.
+        moments = {
+            int(index): {
+                name: torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor
+                for name, tensor in named.items()
+            }
+            for index, named in groups.items()
+        }
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        self.history = [Epoch(**epoch) for epoch in fields["history"]]
+        self.best_epoch, self.best_score = fields["best_epoch"], fields["best_score"]
+
+
+def require_same_settings(saved: dict[str, Any], wanted: dict[str, Any], path: Path) -> None:
+    if changed := [name for name in wanted if saved.get(name) != wanted[name]]:
+        raise SettingError(
+            f"Cannot resume from {path}, which was made with another {', '.join(changed)}: "
+            "repeat the first command, or start again with --force."
+        )
