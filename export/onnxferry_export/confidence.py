@@ -1,0 +1,38 @@
+"""Calibrate a file's confidence, and set the level below which an image counts as unfamiliar."""
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from onnxferry.arrays import Floats, Indices
+
+FLAGGED_SHARE = 0.01
+"""The share of familiar images that the threshold is set to flag."""
+
+_ENOUGH_FOR_QUANTILE = 100
+
+
+def fit_temperature(logits: Floats, targets: Indices) -> float:
+    """The divisor of the logits that makes the validation labels likeliest."""
+    # One imagined mistake, so that a flawless validation run does not claim certainty.
+    doubt = 1 / (len(targets) + 2)
+    rows = np.arange(len(targets))
+    others = logits.copy()
+    others[rows, targets] = -np.inf
+    rivals = others.argmax(axis=1)
+
+    def loss(log_temperature: float) -> float:
+        logs = special.log_softmax(logits / np.exp(log_temperature), axis=1)
+        return float(-np.mean((1 - doubt) * logs[rows, targets] + doubt * logs[rows, rivals]))
+
+    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-5, 10), method="bounded").x))
+
+
+def unfamiliar_threshold(logits: Floats) -> float | None:
+    largest = logits.max(axis=1).astype(float)
+    if len(largest) >= _ENOUGH_FOR_QUANTILE:
+        return float(np.quantile(largest, FLAGGED_SHARE, method="weibull"))
+    if len(largest) < 2:
+        return None
+    # Too few to show the tail, so take it from their spread.
+    reach = stats.t.ppf(FLAGGED_SHARE, len(largest) - 1) * np.sqrt(1 + 1 / len(largest))
+    return float(min(largest.min(), largest.mean() + reach * largest.std(ddof=1)))

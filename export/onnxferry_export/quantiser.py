@@ -1,0 +1,67 @@
+"""ONNX Runtime's quantiser, with the settings that make its files fast and right on every CPU."""
+
+import tempfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from onnxruntime import quantization
+
+from onnxferry.arrays import Pixels
+from onnxferry_export.errors import quietly
+from onnxferry_export.graph import Array, constant, name_of, tidy, to_proto
+from onnxferry_export.rewrites.raw_pixels import raw_pixel_readers, skip_requantising
+
+QUANTISED_OPS = (
+    *("Conv", "Gemm", "MatMul", "Add", "Mul", "Concat", "GlobalAveragePool", "AveragePool", "MaxPool"),
+    *("Relu", "Clip", "Sigmoid", "Reshape", "Transpose", "Flatten"),
+)
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+class _OneImage(quantization.CalibrationDataReader):  # type: ignore[misc]
+    """The quantiser insists on calibrating, although it is given every range."""
+
+    def __init__(self, images: Pixels) -> None:
+        self._feeds = iter([{"image": images[:1]}])
+
+    def get_next(self) -> dict[str, Pixels] | None:
+        return next(self._feeds, None)
+
+
+def ranges_from(extremes: Mapping[str, Array], quantile: float) -> Ranges:
+    """Ranges that hold the extremes of that share of the images, and clip the rest."""
+    return {
+        name: (float(np.quantile(seen[:, 0], 1 - quantile)), float(np.quantile(seen[:, 1], quantile)))
+        for name, seen in extremes.items()
+    }
+
+
+def quantise(model: ir.Model, ranges: Ranges, float_nodes: Collection[str], images: Pixels) -> ir.Model:
+    overrides: dict[str, Any] = {
+        name: [{"rmin": np.float32(low), "rmax": np.float32(high)}] for name, (low, high) in ranges.items()
+    }
+    for reader in raw_pixel_readers(model):
+        scale, zero_point = map(constant, reader.inputs[1:])
+        overrides[name_of(reader.outputs[0])] = [{"scale": scale, "zero_point": zero_point}]
+    with tempfile.TemporaryDirectory() as folder, quietly():
+        quantization.quantize_static(
+            to_proto(model),
+            Path(folder, "int8.onnx"),
+            _OneImage(images),
+            op_types_to_quantize=list(QUANTISED_OPS),
+            nodes_to_exclude=list(float_nodes),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            # With 8-bit weights, x86 CPUs that lack VNNI saturate and give wrong answers.
+            reduce_range=True,
+            extra_options={"TensorQuantOverrides": overrides, "OpTypesToExcludeOutputQuantization": ["Gemm"]},
+        )
+        quantised = ir.load(Path(folder, "int8.onnx"))
+    quantised.graph.sort()
+    skip_requantising(quantised)
+    return tidy(quantised)

@@ -1,0 +1,50 @@
+"""Run a graph that is not a model file yet, and look at the tensors inside it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from onnxferry.arrays import Floats, Pixels
+from onnxferry.cpus import usable_cpus
+from onnxferry.ort import open_session, session_options
+from onnxferry.providers.cpu import CpuEngine, chunk_size
+from onnxferry_export.graph import Array, name_of, to_proto
+
+Runner = Callable[[Pixels], Floats]
+
+
+def cpu_runner(content: bytes, image_size: tuple[int, int]) -> Runner:
+    """The runtime's own CPU engine, so that gates measure what users will run."""
+    return CpuEngine(content, image_size, usable_cpus(), pool_size=1).run
+
+
+def run_all(run: Runner, batches: Iterable[Pixels]) -> Floats:
+    return np.concatenate([run(batch) for batch in batches])
+
+
+def activations(model: ir.Model) -> list[str]:
+    """The names of the float tensors that the graph computes."""
+    return [name_of(value) for node in model.graph for value in node.outputs if value.dtype == ir.DataType.FLOAT]
+
+
+def observe(model: ir.Model, names: Sequence[str], images: Pixels) -> Iterator[dict[str, Array]]:
+    """The named tensors, for a few images at a time."""
+    proto = to_proto(model)
+    del proto.graph.output[:]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    session = open_session(proto.SerializeToString(), session_options(usable_cpus()))
+    size = chunk_size((images.shape[1], images.shape[2]))
+    for start in range(0, len(images), size):
+        yield dict(zip(names, session.run(names, {"image": images[start : start + size]}), strict=True))
+
+
+def extremes(model: ir.Model, images: Pixels) -> dict[str, Array]:
+    """Each activation's [observations, 2] lowest and highest values, an image at a time where it can be told."""
+    seen: dict[str, list[Array]] = {name: [] for name in activations(model)}
+    for tensors in observe(model, list(seen), images):
+        for name, tensor in tensors.items():
+            rows = tensor.reshape(len(tensor) if tensor.ndim else 1, -1) if tensor.size else np.zeros((1, 1))
+            seen[name].append(np.stack([rows.min(axis=1), rows.max(axis=1)], axis=1))
+    return {name: np.concatenate(parts) for name, parts in seen.items()}

@@ -1,0 +1,42 @@
+"""Turn a finished graph into a file's bytes: scrubbed, described and checked."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+from onnxferry.errors import first_line
+from onnxferry.metadata import METADATA_KEY, ModelInfo
+from onnxferry_export.errors import ExportError
+from onnxferry_export.graph import OPSET, to_proto
+
+_PRIVATE_FIELDS = ("doc_string", "metadata_props")  # PyTorch puts paths and stack traces in these.
+
+
+def seal(model: ir.Model, info: ModelInfo) -> bytes:
+    proto = to_proto(model)
+    for message in _messages(proto):
+        for name in _PRIVATE_FIELDS:
+            if name in message.DESCRIPTOR.fields_by_name:
+                message.ClearField(name)
+    del proto.opset_import[:]
+    proto.opset_import.add(domain="", version=OPSET)
+    proto.producer_name, proto.producer_version, proto.graph.name = "onnxferry", "", "classifier"
+    proto.metadata_props.add(key=METADATA_KEY, value=info.to_json())
+    content: bytes = proto.SerializeToString()
+    try:
+        onnx.checker.check_model(content, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ExportError(f"The graph is not valid in opset {OPSET}: {first_line(error)}.") from error
+    return content
+
+
+def _messages(message: Any) -> Iterator[Any]:
+    yield message
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type and field.is_repeated:
+            for child in getattr(message, field.name):
+                yield from _messages(child)
+        elif field.message_type and message.HasField(field.name):
+            yield from _messages(getattr(message, field.name))
