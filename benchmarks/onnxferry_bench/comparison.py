@@ -1,0 +1,122 @@
+"""Compare our files with the original model: speed, size and answers, from one run."""
+
+import importlib.metadata
+import math
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from onnxferry.cpus import usable_cpus
+from onnxferry.data import Dataset, load_data
+from onnxferry.data.store import batch_rows
+from onnxferry.errors import ProviderError, SettingError, needs_extra
+from onnxferry.model_files import Model, read_model
+from onnxferry.ort import onnxruntime
+from onnxferry.probes import probe_images
+from onnxferry.progress import Progress, silent
+from onnxferry.providers import hardware
+from onnxferry.providers.registry import PROVIDERS
+from onnxferry.providers.selection import Request, provider_names, refusal, survey
+from onnxferry.storage import StrPath, cache_folder
+from onnxferry_bench.contenders import Contender, open_ours
+from onnxferry_bench.evaluation import held_out_samples
+from onnxferry_bench.race import race
+from onnxferry_bench.results import Comparison
+
+if TYPE_CHECKING:
+    from torch import nn
+
+MAX_BATCH_BYTES = 2**28
+_SMALL_IMAGE_PIXELS = 64 * 64
+
+
+def compare(
+    module: "nn.Module | None",
+    model: StrPath,
+    data: StrPath | Dataset | None = None,
+    *,
+    provider: str | Sequence[str] = "auto",
+    batch_sizes: Sequence[int] = (),
+    data_dir: StrPath | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """Time `module` in PyTorch, its stock export, and each file of `model` on each working provider.
+
+    Without `module`, only our files are compared, and torch is not needed. Without `data`, there is no
+    accuracy. The batch sizes default to 1 and 256, or 1 and 16 for images above 64x64.
+    """
+    exported, threads = read_model(model), usable_cpus()
+    info, preprocessing = exported.info, exported.info.preprocessing
+    sizes = checked_batch_sizes(batch_sizes, preprocessing.shape)
+    samples = None if data is None else held_out_samples(load_data(data, data_dir, progress), info)[1]
+    progress("Checking providers", 0, 0)
+    contenders, left_out = _our_contenders(exported, provider, threads)
+    if module is not None:
+        progress("Making the stock export", 0, 0)
+        with needs_extra("train", "Comparing with PyTorch"):
+            from onnxferry_bench.torch_contenders import torch_contenders
+        contenders = torch_contenders(module, info, threads) + contenders
+
+    images = samples.take(slice(max(sizes))).pixels(preprocessing) if samples else probe_images(preprocessing.shape)
+    batches = samples.batches(preprocessing, min(256, batch_rows(preprocessing.shape))) if samples else ()
+    results, dropped = race(contenders, images, sizes, batches, samples.targets if samples else None, progress)
+    return Comparison(results, sizes, len(samples or ()), left_out + dropped, describe_machine())
+
+
+def checked_batch_sizes(sizes: Sequence[int], shape: tuple[int, ...]) -> tuple[int, ...]:
+    most = MAX_BATCH_BYTES // math.prod(shape)
+    for size in sizes:
+        if not 1 <= size <= most:
+            raise SettingError(f"A batch of this model's images must hold 1 to {most:,}, not {size:,}.")
+    return tuple(dict.fromkeys(sizes)) or (1, 256 if math.prod(shape) <= 3 * _SMALL_IMAGE_PIXELS else 16)
+
+
+def describe_machine() -> dict[str, Any]:
+    versions = {"python": platform.python_version(), "onnxruntime": onnxruntime().__version__}
+    for name in ("onnxferry", "torch", "openvino", "nncf"):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return {
+        "cpu": hardware.cpu_name(),
+        "threads": usable_cpus(),
+        "drivers": hardware.drivers(),
+        "versions": versions,
+    }
+
+
+def _our_contenders(model: Model, provider: str | Sequence[str], threads: int) -> tuple[list[Contender], list[str]]:
+    """Each file on each device where it works, and why the rest are not there."""
+    request = Request(provider_names(provider), "auto", "latency", threads, cache_folder())
+    contenders: dict[tuple[str, str], Contender] = {}
+    failures: dict[tuple[str, str], str] = {}
+    absent = []
+    for name in request.providers or PROVIDERS:
+        verdicts = survey(model, request, [name])
+        if request.providers and not any(verdict.works for verdict in verdicts):
+            raise ProviderError(refusal(verdicts))
+        for verdict in verdicts:
+            if verdict.candidate is None:
+                absent.append(verdict.provider)
+                continue
+            file, device = verdict.candidate.file, verdict.provider
+            if verdict.works:
+                # With its index, so that the row cannot run on a sibling device.
+                opener = partial(
+                    open_ours,
+                    file,
+                    f"{verdict.candidate.device.provider}:{verdict.candidate.device.index}",
+                    threads,
+                )
+                contenders[device, file.name] = Contender(
+                    file.name, device, verdict.candidate.precision, opener, len(file.content), ours=True
+                )
+            else:
+                failures[device, file.name] = f"{file.name} on {device}: {verdict.outcome.problem}."
+    left_out = [reason for key, reason in failures.items() if key not in contenders]
+    if idle := [file.name for file in model.files if all(file.name != name for _, name in {*contenders, *failures})]:
+        left_out.append(f"{' and '.join(idle)}: made for a kind of device that is not in use here.")
+    if absent:
+        left_out.append(f"{', '.join(absent)}: not available here; `onnxferry providers` says why.")
+    return list(contenders.values()), left_out

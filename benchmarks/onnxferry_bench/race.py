@@ -1,0 +1,92 @@
+"""Run contenders against each other, taking turns so that a change in the machine's mood hits all alike."""
+
+import pickle
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onnxferry.arrays import Indices, Pixels
+from onnxferry.errors import ProviderError
+from onnxferry.progress import Progress
+from onnxferry_bench.contenders import Contender
+from onnxferry_bench.results import Result, Timing
+from onnxferry_bench.worker import Worker, WorkerError
+
+ROUNDS = 5
+_SECONDS_PER_TURN = 0.1
+
+
+@dataclass
+class _Entrant:
+    contender: Contender
+    worker: Worker
+    problem: str | None = None
+    start_up: Any = None
+    rounds: dict[int, list[list[float]]] = field(default_factory=dict)
+    answers: list[Indices] = field(default_factory=list)
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Ask the worker, unless it has failed before."""
+        try:
+            return None if self.problem else self.worker.ask(method, *arguments)
+        except WorkerError as error:
+            self.problem = str(error)
+            return None
+
+
+def race(
+    contenders: Sequence[Contender],
+    images: Pixels,
+    batch_sizes: Sequence[int],
+    batches: Iterable[Pixels],
+    targets: Indices | None,
+    progress: Progress,
+) -> tuple[list[Result], list[str]]:
+    """Time each contender on `images`, and score it on `batches`. Also returns why any dropped out."""
+    with ExitStack() as workers:
+        entrants: list[_Entrant] = []
+        for contender in contenders:
+            progress("Starting the contenders", len(entrants), len(contenders))
+            entrant = _Entrant(contender, workers.enter_context(Worker()))
+            entrant.start_up = entrant.ask("open", pickle.dumps(contender.open), images)
+            entrants.append(entrant)
+        for done in range(ROUNDS):
+            progress("Timing", done, ROUNDS)
+            for size in batch_sizes:
+                for entrant in entrants:
+                    entrant.rounds.setdefault(size, []).append(entrant.ask("time", size, _SECONDS_PER_TURN))
+        done = 0
+        for batch in batches:
+            progress("Checking answers", done, 0 if targets is None else len(targets))
+            for entrant in entrants:
+                entrant.answers.append(entrant.ask("classify", batch, entrant.contender.boundary))
+            done += len(batch)
+    finishers = [entrant for entrant in entrants if not entrant.problem]
+    dropped = [f"{e.contender.name} on {e.contender.device}: {e.problem}." for e in entrants if e.problem]
+    if not finishers:
+        raise ProviderError(f"Nothing could be timed. {' '.join(dropped)}")
+    return [_result(entrant, finishers[0], targets) for entrant in finishers], dropped
+
+
+def _result(entrant: _Entrant, reference: _Entrant, targets: Indices | None) -> Result:
+    contender = entrant.contender
+    accuracy = agreement = None
+    if targets is not None:
+        answers = np.concatenate(entrant.answers)
+        accuracy = float(np.mean(answers == targets))
+        agreement = float(np.mean(answers == np.concatenate(reference.answers)))
+    return Result(
+        contender.name,
+        contender.device,
+        contender.precision,
+        contender.ours,
+        contender.file_bytes,
+        load_seconds=entrant.start_up[0],
+        first_call_seconds=entrant.start_up[1],
+        timings=[Timing.of(size, rounds) for size, rounds in entrant.rounds.items()],
+        accuracy=accuracy,
+        agreement=agreement,
+    )

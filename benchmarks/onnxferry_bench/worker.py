@@ -1,0 +1,119 @@
+"""A contender in a process of its own, so that no other's threads, caches or drivers disturb it."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from onnxferry.arrays import Indices, Pixels
+from onnxferry.providers.child import python_command, python_environment
+from onnxferry.providers.trial import describe_failure
+from onnxferry.timing import time_calls
+from onnxferry_bench.contenders import Runner
+
+_WARM_UP_SHARE = 0.25
+
+
+class WorkerError(Exception):
+    """The contender failed, or its process died."""
+
+
+class Worker:
+    """The parent's end. `ask` calls a method of `Bench` in the child."""
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
+        self._process = subprocess.Popen(
+            python_command(__name__),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=python_environment(),
+        )
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        assert self._process.stdin
+        assert self._process.stdout
+        try:
+            pickle.dump((method, arguments), self._process.stdin)
+            self._process.stdin.flush()
+            problem, answer = pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self._process.kill()
+            self._log.seek(0)
+            last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise WorkerError(f"its process died (status {self._process.wait()}) {last_words}".strip()) from None
+        if problem:
+            raise WorkerError(problem)
+        return answer
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._process.kill()
+        with suppress(OSError):
+            self._process.communicate()
+        self._log.close()
+
+
+class Bench:
+    """The child's end."""
+
+    def open(self, pickled_opener: bytes, images: Pixels) -> tuple[float, float]:
+        """Returns the seconds taken to import and load, and then to give the first answer."""
+        start = time.perf_counter()
+        opener: Callable[[], Runner] = pickle.loads(pickled_opener)
+        self._runner = opener()
+        loaded = time.perf_counter()
+        self._images = images
+        self._feeds: dict[int, Any] = {}
+        self._runner.run(self._runner.prepare(images[:1]))
+        return loaded - start, time.perf_counter() - loaded
+
+    def time(self, batch_size: int, seconds: float) -> list[float]:
+        run = self._runner.run
+        if batch_size not in self._feeds:
+            self._feeds[batch_size] = self._runner.prepare(
+                np.resize(self._images, (batch_size, *self._images.shape[1:]))
+            )
+            run(self._feeds[batch_size])
+        feed = self._feeds[batch_size]
+        # The last contender's threads may spin for a while yet.
+        start = time.perf_counter()
+        warm_up = time_calls(lambda: run(feed), _WARM_UP_SHARE * seconds, at_least=1)
+        if time.perf_counter() - start > 4 * seconds:  # So slow that warming up cannot matter.
+            return warm_up
+        return time_calls(lambda: run(feed), seconds, at_least=1)
+
+    def classify(self, batch: Pixels, boundary: float) -> Indices:
+        """The class of each image. A lone output is class 1 above `boundary`."""
+        scores = np.asarray(self._runner.run(self._runner.prepare(batch)))
+        chosen: Indices = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > boundary).astype(np.int64)
+        return chosen
+
+
+def main() -> None:
+    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
+    bench = Bench()
+    with suppress(EOFError):
+        while True:
+            method, arguments = pickle.load(requests)
+            try:
+                reply = None, getattr(bench, method)(*arguments)
+            except Exception as error:  # One contender's failure must not end the comparison.
+                reply = describe_failure(error), None  # type: ignore[assignment]
+            pickle.dump(reply, replies)
+            replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The `onnxferry` command. Only this package prints."""

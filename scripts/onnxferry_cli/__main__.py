@@ -1,0 +1,3 @@
+from onnxferry_cli.main import main
+
+main()

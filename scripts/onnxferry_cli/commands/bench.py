@@ -1,0 +1,69 @@
+import importlib.util
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onnxferry.errors import install_hint
+from onnxferry_cli.options import data_dir_option, json_option, model_argument, provider_option
+from onnxferry_cli.text import print_json
+
+
+def _parse_batches(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[int]:
+    return [click.IntRange(1)(part, _option, _context) for text in texts for part in text.split(",")]
+
+
+@click.command("bench")
+@model_argument
+@click.option("--source", help="The PyTorch model, as export takes it.  [default: the run beside MODEL]")
+@click.option("--model", "architecture", help="The model that a bare state dict in --source is for.")
+@click.option("--data", help="Labelled images, for accuracy and agreement.")
+@data_dir_option
+@provider_option
+@click.option("--batch", multiple=True, callback=_parse_batches, metavar="N[,N]", help="[default: 1, and 256 or 16]")
+@json_option
+def command(
+    model: Path,
+    source: str | None,
+    architecture: str | None,
+    data: str | None,
+    data_dir: Path | None,
+    provider: str,
+    batch: list[int],
+    as_json: bool,
+) -> None:
+    """Compare each file on each working provider with PyTorch, for speed and answers."""
+    from onnxferry_bench import compare
+    from onnxferry_cli.console import showing_progress
+    from onnxferry_cli.views import show_comparison
+
+    module, why_not = _pytorch_model(model, source, architecture)
+    with showing_progress() as progress:
+        comparison = compare(
+            module, model, data, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
+        )
+    if why_not:
+        comparison = replace(comparison, left_out=[f"PyTorch and its stock export: {why_not}.", *comparison.left_out])
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        show_comparison(comparison)
+
+
+def _pytorch_model(model: Path, source: str | None, architecture: str | None) -> tuple[Any, str | None]:
+    """The original module, or why there is none."""
+    from onnxferry.model_files import model_path, read_model
+
+    info = read_model(model).info
+    if source is None:
+        if importlib.util.find_spec("torch") is None or importlib.util.find_spec("onnxscript") is None:
+            return None, f"they need the train extra; {install_hint('train')}"
+        path = model_path(model).resolve()
+        checkpoint = (path if path.is_dir() else path.parent).parent / "checkpoint.safetensors"
+        if not checkpoint.exists():
+            return None, "there is no checkpoint beside the model; name one with --source"
+        source = str(checkpoint)
+    from onnxferry_export.sources import Hints, load_source
+
+    return load_source(source, Hints(architecture, info.labels, None, vars(info.preprocessing))).model, None

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onnxferry_cli.options import new_folder, training_options
+from onnxferry_cli.text import quoted
+
+
+@click.command("train")
+@training_options
+def command(data: str, out: Path | None, data_dir: Path | None, resume: bool, force: bool, **options: Any) -> None:
+    """Train a model, and save its checkpoint in a run folder.
+
+    DATA is fashion-sample (the default), fashion-mnist, mnist, a folder of IDX files, a folder with a
+    sub-folder for each class, or a CSV list of paths and labels.
+    """
+    run = run_folder(out, resume)
+    from onnxferry_cli.console import showing_progress
+    from onnxferry_cli.views import show_training
+    from onnxferry_train import TrainingOptions, train
+    from onnxferry_train.team import is_follower
+
+    with showing_progress() as progress:
+        checkpoint = train(
+            data,
+            run,
+            TrainingOptions(**options),
+            data_dir=data_dir,
+            force=force,
+            resume=resume,
+            progress=progress,
+        )
+    if not is_follower():
+        show_training(checkpoint, run)
+        print(f"Next: onnxferry export {quoted(run)} --data {data_arguments(data, data_dir)}")
+
+
+def run_folder(out: Path | None, resume: bool) -> Path:
+    if resume and out is None:
+        raise click.UsageError("--resume needs the run's folder in --out.")
+    return out or new_folder("run")
+
+
+def data_arguments(data: str, data_dir: Path | None) -> str:
+    return quoted(data) + (f" --data-dir {quoted(data_dir)}" if data_dir else "")

@@ -1,0 +1,118 @@
+"""Options that several commands share."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import click
+
+from onnxferry.errors import SettingError
+from onnxferry.preprocessing import Resize, Style
+from onnxferry.providers.registry import PROVIDERS, parse_provider
+from onnxferry.providers.selection import GOALS, PRECISIONS, provider_names
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def choice(*names: str) -> "click.Choice[str]":
+    return click.Choice(names, case_sensitive=False)
+
+
+def _parse_size(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([1-9][0-9]{0,4})(?:\s*[x,]\s*([1-9][0-9]{0,4}))?", text.strip().lower())
+    if match is None:
+        raise click.BadParameter(f"{text!r} is not a size such as 224, or 240x320 for height by width.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _check_provider(_context: click.Context, _option: click.Parameter, text: str) -> str:
+    try:
+        for name in provider_names(text):
+            parse_provider(name)
+    except SettingError as error:
+        raise click.BadParameter(str(error)) from error
+    return text
+
+
+def new_folder(kind: str) -> Path:
+    """A name under `runs` that no other command will take."""
+    return Path("runs", f"{kind}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+
+
+model_argument = click.argument("model", type=PATH)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+data_dir_option = click.option("--data-dir", type=PATH, help="Where a named set's files are, or should go.")
+provider_option = click.option(
+    "--provider",
+    default="auto",
+    show_default=True,
+    callback=_check_provider,
+    help=f"auto, or one of {', '.join(PROVIDERS)}; add :INDEX for a device, or commas for a list.",
+)
+probe_timeout_option = click.option(
+    "--probe-timeout",
+    type=click.FloatRange(0, 86400, min_open=True),
+    metavar="SECONDS",
+    help="How long an accelerator may take to prove itself.",
+)
+runtime_options = together(
+    provider_option,
+    click.option("--precision", type=choice(*PRECISIONS), default="auto", show_default=True),
+    click.option("--goal", type=choice(*GOALS), default="latency", show_default=True, help="What auto chooses for."),
+    click.option("--threads", type=click.IntRange(1, 1024), help="CPU threads.  [default: all that may be used]"),
+    probe_timeout_option,
+)
+framing_options = together(
+    click.option("--size", callback=_parse_size, metavar="H[xW]", help="The model's input size."),
+    click.option("--resize", type=choice(*get_args(Resize)), help="How an image is brought to that size."),
+    click.option("--style", type=choice(*get_args(Style)), help="centred redraws an object as MNIST would."),
+)
+training_options = together(
+    click.argument("data", default="fashion-sample"),
+    click.option("--out", type=PATH, metavar="RUN", help="The run's folder.  [default: a new one under runs]"),
+    data_dir_option,
+    click.option(
+        "--model", help="compact, fashion-cnn, lenet, timm/NAME or torchvision/NAME.  [default: to suit DATA]"
+    ),
+    click.option("--recipe", type=choice("fast", "default", "best", "tutorial"), default="default", show_default=True),
+    click.option("--epochs", type=click.IntRange(1), help="Overrides the recipe's."),
+    framing_options,
+    click.option("--augment", metavar="LIST", help="none, or any of shift,rotate,flip,light,erase."),
+    click.option("--weights", type=PATH, metavar="FILE", help="Start from these weights, and download none."),
+    click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True),
+    click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda[:INDEX], rocm or mps."),
+    click.option("--resume", is_flag=True, help="Continue an interrupted run."),
+    click.option("--force", is_flag=True, help="Replace the run's checkpoint."),
+)
+gate_options = together(
+    click.option(
+        "--target",
+        type=choice("any", "ryzen-ai"),
+        default="any",
+        help="ryzen-ai makes the NPU's file a requirement.",
+    ),
+    click.option(
+        "--max-drop",
+        type=click.FloatRange(0, 100),
+        default=0.5,
+        show_default=True,
+        metavar="POINTS",
+        help="The accuracy that a smaller file may lose.",
+    ),
+)
