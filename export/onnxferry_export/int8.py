@@ -21,14 +21,16 @@ from onnxferry_export.rewrites.flatten_channels_last import flatten_channels_las
 from onnxferry_export.rewrites.low_rank import Components, low_rank
 from onnxferry_export.rewrites.pool_before_relu import pool_before_relu
 from onnxferry_export.rewrites.raw_pixels import find_stem, read_raw_pixels
+from onnxferry_export.rewrites.refit_head import find_head, refit_head
 from onnxferry_export.rewrites.widen_stem import widen_stem
-from onnxferry_export.running import cpu_runner, extremes, observe
+from onnxferry_export.running import cpu_runner, extremes, head_features, observe
 
 _LOST_VARIANCES = (0.005, 0.015, 0.03, 0.05, 0.08)
 _QUANTILES = (1.0, 0.9, 0.5)
 _SHARE_OF_BUDGET = 0.4  # The rest is a margin for the luck of the gate's sample, and of the user's.
 _WORTHWHILE = 0.97
 _HEAVY_LAYER = 0.05
+_GATE_TO_RELY_ON = 3000
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,10 @@ class Form:
     ranks: Mapping[str, int] = field(default_factory=dict)
     quantile: float = 1.0
     float_layers: frozenset[str] = frozenset()
+    refit: bool = False
 
     def describe(self) -> str:
-        parts = [f"first convolution {self.stem}"]
+        parts = [f"{'an' if self.stem == 'int8' else 'a'} {self.stem} first convolution"]
         parts += [f"{len(self.ranks)} layer(s) at low rank"] * bool(self.ranks)
         parts += [f"{len(self.float_layers)} sensitive layer(s) in float"] * bool(self.float_layers)
         return ", ".join(parts)
@@ -54,7 +57,9 @@ class Int8Search:
         self._evidence = evidence
         self._gate = gate
         self._size = (evidence.search.shape[1], evidence.search.shape[2])
-        self._baseline = Baseline(cpu_runner(to_bytes(model), self._size)(evidence.search), gate.baseline.temperature)
+        run = cpu_runner(to_bytes(model), self._size)
+        self._baseline = Baseline(run(evidence.search), gate.baseline.temperature)
+        self._wanted = run(evidence.calibration)
         self._components: dict[str, Components] = {}
         self._extremes: dict[str, dict[str, Array]] = {}
         self._built: dict[str, ir.Model] = {}
@@ -95,8 +100,9 @@ class Int8Search:
             if ranks in tried:
                 continue
             tried.append(ranks)
-            lighter = replace(form, ranks=ranks)
-            if self._strain(lighter) > 1:
+            lighter = replace(form, ranks=ranks, refit=True)
+            # A small gate would hardly notice a loss, so the search has to be the stricter.
+            if self._strain(lighter) > min(1, len(self._evidence.gate) / _GATE_TO_RELY_ON):
                 break
             if self._fastest([kept[-1], lighter]) is lighter:
                 kept.append(lighter)
@@ -140,7 +146,11 @@ class Int8Search:
             if shape_key not in self._extremes:
                 self._extremes[shape_key] = extremes(model, self._evidence.calibration)
             ranges = ranges_from(self._extremes[shape_key], form.quantile)
-            self._built[repr(form)] = quantise(model, ranges, float_nodes, self._evidence.calibration)
+            quantised = quantise(model, ranges, float_nodes, self._evidence.calibration)
+            if form.refit and (head := find_head(model)):
+                refit_head(model, head, head_features(quantised, self._evidence.calibration), self._wanted)
+                quantised = quantise(tidy(model), ranges, float_nodes, self._evidence.calibration)
+            self._built[repr(form)] = quantised
         return self._built[repr(form)]
 
     def _reshape(self, form: Form) -> tuple[ir.Model, list[str]]:

@@ -10,7 +10,7 @@ from onnxferry.arrays import Floats, Pixels
 from onnxferry.cpus import usable_cpus
 from onnxferry.ort import open_session, session_options
 from onnxferry.providers.cpu import CpuEngine, chunk_size
-from onnxferry_export.graph import Array, name_of, to_proto
+from onnxferry_export.graph import Array, data_input, name_of, to_proto
 
 Runner = Callable[[Pixels], Floats]
 
@@ -38,6 +38,14 @@ def observe(model: ir.Model, names: Sequence[str], images: Pixels) -> Iterator[d
     size = chunk_size((images.shape[1], images.shape[2]))
     for start in range(0, len(images), size):
         yield dict(zip(names, session.run(names, {"image": images[start : start + size]}), strict=True))
+
+
+def head_features(model: ir.Model, images: Pixels) -> Floats:
+    """What the last node reads, for each image."""
+    head = model.graph.outputs[0].producer()
+    assert head is not None
+    name = name_of(data_input(head))
+    return np.concatenate([tensors[name] for tensors in observe(model, [name], images)])
 
 
 def extremes(model: ir.Model, images: Pixels) -> dict[str, Array]:

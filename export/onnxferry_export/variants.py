@@ -51,7 +51,7 @@ def make_variant(kind: str, inputs: Inputs) -> tuple[bytes, ModelInfo]:
             objection = inputs.gate.objection(logits)
             if objection is None:
                 probe_logits = run(probe_images(preprocessing.shape)).tolist()
-                info = replace(inputs.info, kind=kind, probe_logits=probe_logits, notes=[f"Made with: {method}."])
+                info = replace(inputs.info, kind=kind, probe_logits=probe_logits, notes=[f"made with {method}."])
                 info = calibrated(info, logits, inputs.gate)
                 return seal(model, info), info
     except OnnxFerryError as error:

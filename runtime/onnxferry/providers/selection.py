@@ -111,13 +111,9 @@ def ranked(verdicts: Sequence[Verdict], goal: str) -> list[Verdict]:
     """The verdicts that work, best first."""
 
     def cost(verdict: Verdict) -> tuple[bool, float]:
-        assert verdict.candidate and verdict.outcome.latency_seconds and verdict.outcome.images_per_second
         if goal == "throughput":
-            return False, -verdict.outcome.images_per_second
-        return (
-            goal == "efficiency" and verdict.candidate.device.provider != "npu",
-            verdict.outcome.latency_seconds,
-        )
+            return False, -(verdict.outcome.images_per_second or 0)
+        return goal == "efficiency" and not verdict.provider.startswith("npu"), verdict.outcome.latency_seconds or 0
 
     return sorted(filter(operator.attrgetter("works"), verdicts), key=cost)
 
