@@ -6,6 +6,7 @@ import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxferry.cpus import usable_cpus
@@ -13,7 +14,7 @@ from onnxferry.data import Dataset, load_data
 from onnxferry.data.store import batch_rows
 from onnxferry.errors import ProviderError, SettingError, needs_extra
 from onnxferry.model_files import Model, read_model
-from onnxferry.ort import onnxruntime
+from onnxferry.ort import installed_builds, onnxruntime
 from onnxferry.probes import probe_images
 from onnxferry.progress import Progress, silent
 from onnxferry.providers import hardware
@@ -82,6 +83,8 @@ def describe_machine() -> dict[str, Any]:
         "cpu": hardware.cpu_name(),
         "threads": usable_cpus(),
         "drivers": hardware.drivers(),
+        "build": " ".join(installed_builds(Path(onnxruntime().__path__[0]).parent)) or "onnxruntime",
+        "available_providers": onnxruntime().get_available_providers(),
         "versions": versions,
     }
 

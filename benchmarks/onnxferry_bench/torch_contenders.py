@@ -35,7 +35,7 @@ def torch_contenders(module: nn.Module, info: ModelInfo, threads: int) -> list[C
 
 def _gives_probabilities(scores: Scores, info: ModelInfo) -> bool:
     """Which reading of the module's scores gives the file's probes. Raises if neither does."""
-    found = scores.on_array(info.preprocessing.normalise(probe_images(info.preprocessing.shape)))
+    found = scores.scores(info.preprocessing.normalise(probe_images(info.preprocessing.shape)))
     expected = softmax(np.array(info.probe_logits, np.float32))
     errors = [probe_error(softmax(as_logits(found, squashed)), expected, spread=1) for squashed in (False, True)]
     # A ratio between two different models would mean nothing.

@@ -51,7 +51,7 @@ class Scores(nn.Module):
             raise ExportError(f"The module returns the shape {list(scores.shape)}, not [images, classes].")
         return scores.reshape(images.shape[0], -1)
 
-    def on_array(self, batch: Floats) -> Floats:
+    def scores(self, batch: Floats) -> Floats:
         try:
             with torch.no_grad():
                 scores: Floats = self(torch.from_numpy(batch)).numpy()

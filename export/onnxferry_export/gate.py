@@ -52,6 +52,14 @@ class Gate:
         return self.targets is None or len(self.targets) < ENOUGH_FOR_GATE
 
     @property
+    def caveat(self) -> str:
+        images = f"{len(self.baseline.logits):,} {'unlabelled ' * (self.targets is None)}images"
+        return (
+            f"The gate had only {images}: too few to measure a loss of {self.max_drop:g} points, "
+            "so it also required close agreement with fp32."
+        )
+
+    @property
     def allowed_movement(self) -> float:
         return _MOVED_PROBABILITY * max(1, self.max_drop / DEFAULT_MAX_DROP)
 

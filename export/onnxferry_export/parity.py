@@ -1,7 +1,5 @@
 """The first gate: `model.onnx` must give the original's answers."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from onnxferry.arrays import Floats, Pixels, softmax
@@ -10,9 +8,6 @@ from onnxferry.probes import probe_error, probe_images
 from onnxferry.providers.trial import describe_failure
 from onnxferry_export.errors import ExportError
 from onnxferry_export.running import Runner
-
-Reference = Callable[[Floats], Floats]
-"""The original model: normalised [N, C, H, W] in, scores out."""
 
 TOLERANCE = 1e-3
 BATCH_SIZES = (1, 2, 7)
@@ -34,12 +29,10 @@ def as_logits(scores: Floats, are_probabilities: bool) -> Floats:
     return scores * np.array([-0.5, 0.5], np.float32) if scores.shape[1] == 1 else scores
 
 
-def check_parity(
-    run: Runner, reference: Reference, are_probabilities: bool, preprocessing: Preprocessing, images: Pixels
-) -> float:
-    """Compare at several batch sizes. Returns the largest error, as a share of the outputs' range."""
+def check_parity(run: Runner, images: Pixels, scores: Floats, are_probabilities: bool) -> float:
+    """Compare with the original's `scores`, at several batch sizes. Returns the largest relative error."""
     batches = np.split(images, np.cumsum(BATCH_SIZES)[:-1])
-    expected = as_logits(reference(preprocessing.normalise(images)), are_probabilities)
+    expected = as_logits(scores, are_probabilities)
     if not np.isfinite(expected).all():
         raise ExportError("The original model returns NaN or infinity, so there is nothing sound to export.")
     try:

@@ -3,11 +3,9 @@
 import math
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import onnx_ir as ir
-from onnxscript import optimizer
 from torch import nn
 
 from onnxferry.data import Dataset, load_data
@@ -15,42 +13,38 @@ from onnxferry.errors import SettingError, require_choice
 from onnxferry.labels import checked_labels
 from onnxferry.metadata import FILE_NAMES, ModelInfo
 from onnxferry.output_lock import output_lock
+from onnxferry.plain_onnx import PlainOnnx
 from onnxferry.preprocessing import Preprocessing
 from onnxferry.probes import probe_images
 from onnxferry.progress import Progress, silent
-from onnxferry.providers.trial import describe_failure
 from onnxferry.storage import StrPath
-from onnxferry_export.capture import Scores, capture
 from onnxferry_export.confidence import fit_temperature
-from onnxferry_export.errors import ExportError, LeftOutError, quietly
+from onnxferry_export.errors import ExportError, LeftOutError
 from onnxferry_export.evidence import Evidence, gather
 from onnxferry_export.folder import check_model_folder, write_model_folder
+from onnxferry_export.fp32 import Fp32, make_fp32
 from onnxferry_export.gate import DEFAULT_MAX_DROP, Baseline, Gate
-from onnxferry_export.graph import copy_of, tidy, to_bytes
-from onnxferry_export.interface import give_logits, take_pixels
-from onnxferry_export.opset import to_opset_17
-from onnxferry_export.parity import Reference, check_parity, parity_images
-from onnxferry_export.rewrites import EXACT, rewrite
-from onnxferry_export.running import Runner, cpu_runner, run_all
+from onnxferry_export.npu import for_one_image, missing_quark, refused_operators
+from onnxferry_export.running import run_all
 from onnxferry_export.sealing import seal
 from onnxferry_export.variants import VARIANTS, Inputs, calibrated, make_variant
 
 TARGETS = ("any", "ryzen-ai")
 
 
-@dataclass(frozen=True)
+@dataclass
 class ExportResult:
     folder: Path
-    files: dict[str, ModelInfo]
-    """By kind: `fp32`, and those of `int8`, `fp16` and `npu` that passed the gate."""
-    left_out: dict[str, str]
-    """Why each other kind is not there."""
     parity_error: float
     """The largest difference between `model.onnx` and the original, as a share of the outputs' range."""
+    files: dict[str, ModelInfo]
+    """By kind: `fp32`, and those of `int8`, `fp16` and `npu` that passed the gate."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why each other kind is not there."""
 
 
 def export(
-    module: nn.Module,
+    module: nn.Module | PlainOnnx,
     out: StrPath,
     *,
     labels: Sequence[str],
@@ -66,12 +60,12 @@ def export(
     Args:
         module: maps normalised [N, C, H, W] images to class scores. It is left as it was.
         labels: the classes, in the order of the outputs.
-        data: images to calibrate and check the smaller files on. Their test split is not read.
+        data: images to calibrate and check the smaller files on. Their test split is not used.
         target: `ryzen-ai` makes the NPU's file a requirement.
         max_drop: the points of validation accuracy that a smaller file may lose.
     """
     folder, labels = Path(out), checked_labels(labels)
-    require_choice("target", target, TARGETS)
+    check_target(target, has_data=data is not None)
     if not isinstance(preprocessing, Preprocessing):
         raise SettingError(f"preprocessing must be a Preprocessing, not {type(preprocessing).__name__}.")
     if not (isinstance(max_drop, int | float) and 0 <= max_drop < math.inf):
@@ -80,63 +74,52 @@ def export(
         check_model_folder(folder)
         dataset = None if data is None else load_data(data, data_dir, progress)
         evidence = None if dataset is None else gather(dataset, labels, preprocessing, progress)
-
         progress("Exporting fp32", 0, 0)
-        scores = Scores(module)
-        scores.on_array(preprocessing.normalise(probe_images(preprocessing.shape)))
-        graph = capture(scores, preprocessing.shape)
-        core, fp32, run, parity_error = _verified(graph, scores.on_array, len(labels), preprocessing, evidence)
-        probe_logits = run(probe_images(preprocessing.shape)).tolist()
+        fp32 = make_fp32(module, len(labels), preprocessing, evidence.calibration if evidence else None)
+        if target == "ryzen-ai" and (refusal := refused_operators(for_one_image(fp32.core))):
+            raise ExportError(f"This model cannot meet --target ryzen-ai: {refusal}.")
+        probe_logits = fp32.run(probe_images(preprocessing.shape)).tolist()
         info = ModelInfo(uuid.uuid4().hex, "fp32", labels, preprocessing, probe_logits)
-
+        result = ExportResult(folder, fp32.parity_error, {"fp32": info})
         contents: dict[str, bytes] = {}
-        infos: dict[str, ModelInfo] = {}
-        left_out = dict.fromkeys(VARIANTS, "there was no data to check it on")
-        notes = []
         if dataset and evidence:
-            logits = run_all(run, evidence.gate.batches())
-            temperature = 1.0 if evidence.targets is None else fit_temperature(logits, evidence.targets)
-            gate = Gate(Baseline(logits, temperature), evidence.targets, labels, max_drop)
-            info = replace(info, trained_on=dataset.fingerprint)
-            inputs = Inputs(fp32, core, info, evidence, gate)
-            info = calibrated(info, logits, gate)
-            if gate.has_little_evidence:
-                kind = "labelled" if evidence.targets is not None else "unlabelled"
-                notes.append(
-                    f"The gate had only {len(logits):,} {kind} images: too few to measure a loss of "
-                    f"{max_drop:g} points, so it also required close agreement with fp32."
-                )
-            for kind in VARIANTS:
-                progress(f"Exporting {kind}", 0, 0)
-                try:
-                    contents[kind], infos[kind] = make_variant(kind, inputs)
-                    del left_out[kind]
-                except LeftOutError as error:
-                    left_out[kind] = str(error)
-        notes += [f"{FILE_NAMES[kind]} is left out: {reason}." for kind, reason in left_out.items()]
-        info = replace(info, notes=notes)
-        write_model_folder(folder, {"fp32": seal(fp32, info), **contents})
-    return ExportResult(folder, {"fp32": info, **infos}, left_out, parity_error)
+            result.files["fp32"] = replace(info, trained_on=dataset.fingerprint)
+            contents = _add_variants(result, fp32, evidence, max_drop, progress)
+        else:
+            result.left_out = dict.fromkeys(VARIANTS, "there was no data to check it on")
+        if target == "ryzen-ai" and "npu" in result.left_out:
+            raise ExportError(f"The NPU's file, which --target ryzen-ai requires, failed: {result.left_out['npu']}.")
+        notes = [f"{FILE_NAMES[kind]} is left out: {reason}." for kind, reason in result.left_out.items()]
+        result.files["fp32"].notes.extend(notes)
+        write_model_folder(folder, {"fp32": seal(fp32.model, result.files["fp32"]), **contents})
+    return result
 
 
-def _verified(
-    graph: ir.Model,
-    reference: Reference,
-    classes: int,
-    preprocessing: Preprocessing,
-    evidence: Evidence | None,
-) -> tuple[ir.Model, ir.Model, Runner, float]:
-    """Rewrite the captured graph, and prove that it still gives the original's answers."""
-    images = parity_images(preprocessing, evidence.calibration if evidence else None)
-    with quietly():
-        core = optimizer.optimize(graph)
-    core = tidy(to_opset_17(core))
-    are_probabilities = give_logits(core, reference(preprocessing.normalise(images)), classes)
-    fp32 = copy_of(rewrite(tidy(core), EXACT))
-    take_pixels(fp32, preprocessing)
-    rewrite(fp32, EXACT)
-    try:
-        run = cpu_runner(to_bytes(fp32), preprocessing.size)
-    except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
-        raise ExportError(f"ONNX Runtime cannot open the exported graph: {describe_failure(error)}.") from error
-    return core, fp32, run, check_parity(run, reference, are_probabilities, preprocessing, images)
+def check_target(target: str, has_data: bool) -> None:
+    """Refuse, before any work, a target that cannot be met."""
+    require_choice("target", target, TARGETS)
+    if target == "ryzen-ai" and (reason := missing_quark()):
+        raise ExportError(f"--target ryzen-ai requires the NPU's file, and {reason}.")
+    if target == "ryzen-ai" and not has_data:
+        raise SettingError("--target ryzen-ai needs --data, to calibrate and check the NPU's file.")
+
+
+def _add_variants(
+    result: ExportResult, fp32: Fp32, evidence: Evidence, max_drop: float, progress: Progress
+) -> dict[str, bytes]:
+    """Calibrate the fp32 file, try each other kind, and note all in `result`. Returns the new files."""
+    info = result.files["fp32"]
+    logits = run_all(fp32.run, evidence.gate.batches())
+    temperature = 1.0 if evidence.targets is None else fit_temperature(logits, evidence.targets)
+    gate = Gate(Baseline(logits, temperature), evidence.targets, info.labels, max_drop)
+    result.files["fp32"] = replace(
+        calibrated(info, logits, gate), notes=[gate.caveat] if gate.has_little_evidence else []
+    )
+    contents = {}
+    for kind in VARIANTS:
+        progress(f"Exporting {kind}", 0, 0)
+        try:
+            contents[kind], result.files[kind] = make_variant(kind, Inputs(fp32, info, evidence, gate))
+        except LeftOutError as error:
+            result.left_out[kind] = str(error)
+    return contents

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnxferry.arrays import Floats, Pixels
 from onnxferry.cpus import usable_cpus
 from onnxferry.ort import open_session, session_options
+from onnxferry.preprocessing import Preprocessing
 from onnxferry.providers.cpu import CpuEngine, chunk_size
 from onnxferry_export.graph import Array, data_input, name_of, to_proto
 
@@ -18,6 +19,14 @@ Runner = Callable[[Pixels], Floats]
 def cpu_runner(content: bytes, image_size: tuple[int, int]) -> Runner:
     """The runtime's own CPU engine, so that gates measure what users will run."""
     return CpuEngine(content, image_size, usable_cpus(), pool_size=1).run
+
+
+def npu_runner(content: bytes, preprocessing: Preprocessing) -> Runner:
+    """The NPU's file, emulated on the CPU an image at a time."""
+    session = open_session(content, session_options(usable_cpus(), emulate_int8=True))
+    return lambda batch: np.concatenate(
+        [session.run(None, {"image": image[None]})[0] for image in preprocessing.normalise(batch)]
+    )
 
 
 def run_all(run: Runner, batches: Iterable[Pixels]) -> Floats:

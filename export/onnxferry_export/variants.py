@@ -13,10 +13,13 @@ from onnxferry.providers.trial import describe_failure
 from onnxferry_export.confidence import fit_temperature, unfamiliar_threshold
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.evidence import Evidence
+from onnxferry_export.fp16 import fp16_candidates
+from onnxferry_export.fp32 import Fp32
 from onnxferry_export.gate import Gate
 from onnxferry_export.graph import to_bytes
 from onnxferry_export.int8 import Int8Search
-from onnxferry_export.running import cpu_runner, run_all
+from onnxferry_export.npu import npu_candidates
+from onnxferry_export.running import cpu_runner, npu_runner, run_all
 from onnxferry_export.sealing import seal
 
 
@@ -24,9 +27,7 @@ from onnxferry_export.sealing import seal
 class Inputs:
     """What a variant is made from."""
 
-    fp32: ir.Model
-    core: ir.Model
-    """The same graph with its normalised float input."""
+    fp32: Fp32
     info: ModelInfo
     evidence: Evidence
     gate: Gate
@@ -36,7 +37,11 @@ Candidates = Iterator[tuple[ir.Model, str]]
 """Graphs to try in turn, each with a few words on how it was made."""
 
 VARIANTS: dict[str, Callable[[Inputs], Candidates]] = {
-    "int8": lambda inputs: Int8Search(inputs.fp32, inputs.evidence, inputs.gate).candidates(),
+    "int8": lambda given: Int8Search(given.fp32.model, given.evidence, given.gate).candidates(),
+    "fp16": lambda given: fp16_candidates(given.fp32.model, given.evidence.calibration),
+    "npu": lambda given: npu_candidates(
+        given.fp32.core, given.info.preprocessing.normalise(given.evidence.calibration)
+    ),
 }
 
 
@@ -46,13 +51,18 @@ def make_variant(kind: str, inputs: Inputs) -> tuple[bytes, ModelInfo]:
     objection: str | None = "there is no way to make it"
     try:
         for model, method in VARIANTS[kind](inputs):
-            run = cpu_runner(to_bytes(model), preprocessing.size)
+            content = to_bytes(model)
+            run = npu_runner(content, preprocessing) if kind == "npu" else cpu_runner(content, preprocessing.size)
             logits = run_all(run, inputs.evidence.gate.batches())
             objection = inputs.gate.objection(logits)
             if objection is None:
-                probe_logits = run(probe_images(preprocessing.shape)).tolist()
-                info = replace(inputs.info, kind=kind, probe_logits=probe_logits, notes=[f"made with {method}."])
-                info = calibrated(info, logits, inputs.gate)
+                info = replace(
+                    calibrated(inputs.info, logits, inputs.gate),
+                    kind=kind,
+                    input="float32 NCHW" if kind == "npu" else "uint8 NHWC",
+                    probe_logits=run(probe_images(preprocessing.shape)).tolist(),
+                    notes=[f"made with {method}."] if method else [],
+                )
                 return seal(model, info), info
     except OnnxFerryError as error:
         raise LeftOutError(str(error).rstrip(".")) from error

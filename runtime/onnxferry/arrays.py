@@ -11,6 +11,9 @@ Pixels: TypeAlias = NDArray[np.uint8]
 Floats: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int64]
 
+UINT8 = np.dtype(np.uint8)
+"""Quicker to compare with than `np.uint8`."""
+
 
 def softmax(logits: Floats) -> Floats:
     powers: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))

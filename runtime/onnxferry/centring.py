@@ -1,24 +1,40 @@
 """The `centred` style: redraw one object on a plain background the way MNIST draws its digits."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 from PIL import Image
 
 from onnxferry.arrays import Floats, Pixels
 
 _WORKING_SIDE = 512
-_DARK = 32
+_LIGHT_LEVELS = bytes(range(32, 256))
+_DARK_SHARE = 0.15
 _LEAST_CONTRAST = 24
 _NOISE_MARGIN = 4.0
 
 
 def is_light_on_dark(pixels: Pixels) -> bool:
     """Whether enough of the border is black, even if the object touches it."""
-    rows = pixels[:: max(1, len(pixels) - 1)].tobytes() + pixels[:, :: max(1, pixels.shape[1] - 1)].tobytes()
-    # bytes.translate counts a hundred pixels in less time than one NumPy reduction takes.
-    return len(rows.translate(None, _DARK_LEVELS)) <= 0.85 * len(rows)
+    # On the way to every prediction, and bytes methods are quicker here than any NumPy call.
+    levels, border, enough = pixels.tobytes(), *_border_of(pixels.shape)
+    dark = 0
+    for side in border:
+        dark += len(levels[side].translate(None, _LIGHT_LEVELS))
+        if dark >= enough:
+            return True
+    return False
 
 
-_DARK_LEVELS = bytes(range(_DARK))
+@lru_cache(maxsize=8)
+def _border_of(shape: tuple[int, ...]) -> tuple[list[slice], float]:
+    """The four sides, in the first channel of the flattened image, and how many must be dark."""
+    height, width = shape[:2]
+    step = math.prod(shape[2:])
+    row = width * step
+    sides = [slice(0, None, row), slice(row - step, None, row), slice(0, row, step), slice(-row, None, step)]
+    return sides, _DARK_SHARE * 2 * (height + width)
 
 
 def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) -> Image.Image:

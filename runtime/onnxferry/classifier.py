@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from onnxferry.arrays import Floats, Pixels
+from onnxferry.arrays import UINT8, Floats, Pixels
 from onnxferry.cpus import usable_cpus
 from onnxferry.errors import ImageError, InstallError, OnnxFerryError, ProviderError, SettingError
 from onnxferry.images import ImageSource
@@ -67,6 +67,7 @@ class Classifier:
         self._model = model if isinstance(model, Model) else read_model(model)
         self._request = request
         self._shape = self._model.info.preprocessing.shape
+        self._apply = self._model.info.preprocessing.apply
         self._lock = threading.Lock()
         self._closed = False
         self._choice: Choice | None = choose(self._model, request)
@@ -104,16 +105,14 @@ class Classifier:
 
     def logits(self, batch: Pixels) -> Floats:
         """Run uint8 [N, H, W, C] pixels, already at the model's size, to float32 [N, classes]."""
-        if not isinstance(batch, np.ndarray) or batch.dtype != np.uint8 or batch.shape[1:] != self._shape:
+        if not isinstance(batch, np.ndarray) or batch.dtype != UINT8 or batch.shape[1:] != self._shape:
             found = f"{batch.dtype} {list(batch.shape)}" if isinstance(batch, np.ndarray) else type(batch).__name__
             raise ImageError(f"logits wants a uint8 array shaped [N, {str(self._shape)[1:-1]}], not {found}.")
-        if not len(batch):
-            return np.empty((0, len(self._model.info.labels)), np.float32)
-        return self._run(batch)[0]
+        return self._run(batch)[0] if len(batch) else np.empty((0, len(self._model.info.labels)), np.float32)
 
     def predict(self, image: ImageSource) -> Prediction:
         """Classify a path, bytes, a binary file, a Pillow image, or an RGB or grey uint8 array."""
-        logits, choice = self._run(self.preprocessing.apply(image)[None])
+        logits, choice = self._run(self._apply(image)[None])
         return Prediction(image, logits[0], choice.candidate.file.info)
 
     def predict_many(self, images: Iterable[ImageSource]) -> Iterator[Prediction | Failure]:

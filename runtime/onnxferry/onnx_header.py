@@ -57,7 +57,7 @@ def read_header(content: bytes, name: str) -> Header:
         elif part.DESCRIPTOR.name == "Tensor" and any(part.data_location):
             raise ModelError(
                 f"{name} keeps its weights in a side file, which onnxferry does not read: "
-                "save the model again with its weights inside."
+                "save it with its weights inside, as `torch.onnx.export(..., external_data=False)` does."
             )
     if "EPContext" in operators:
         raise ModelError(f"{name} holds code compiled for one device: use the model that it was made from.")

@@ -43,12 +43,15 @@ def installed_builds(site_packages: Path) -> list[str]:
     return [f"onnxruntime{build}".replace("_", "-") for build in _BUILDS if f"onnxruntime{build}" in found]
 
 
-def session_options(threads: int) -> Any:
+def session_options(threads: int, emulate_int8: bool = False) -> Any:
+    """`emulate_int8` does a quantised graph's sums in float, where full 8-bit weights cannot saturate."""
     options = onnxruntime().SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ONLY  # Errors reach us as exceptions.
     # Long enough to catch the next call of a loop, short enough for an idle app on battery.
     options.add_session_config_entry("session.intra_op.spin_duration_us", str(_SPIN_MICROSECONDS))
+    if emulate_int8:
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
     return options
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from onnxferry import centring
-from onnxferry.arrays import Floats, Pixels
+from onnxferry.arrays import UINT8, Floats, Pixels
 from onnxferry.errors import SettingError, require_choice
 from onnxferry.images import ImageSource, decode
 
@@ -63,7 +63,7 @@ class Preprocessing:
 
     def apply(self, source: ImageSource) -> Pixels:
         """Decode and resize one image to uint8 [H, W, C]."""
-        if isinstance(source, np.ndarray) and source.dtype == np.uint8:
+        if isinstance(source, np.ndarray) and source.dtype == UINT8:
             pixels = source[..., None] if source.ndim == 2 else source
             if self._needs_nothing(pixels):
                 return pixels
@@ -83,7 +83,7 @@ class Preprocessing:
         return np.ascontiguousarray(((batch / np.float32(255) - mean) / std).transpose(0, 3, 1, 2))
 
     def _needs_nothing(self, pixels: Pixels) -> bool:
-        if pixels.shape != self.shape:
+        if pixels.shape != (*self.size, self.channels):
             return False
         if self.style == "centred":
             return centring.is_light_on_dark(pixels)

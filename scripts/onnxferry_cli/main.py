@@ -11,7 +11,7 @@ import click
 from onnxferry.errors import OnnxFerryError, first_line
 from onnxferry_cli.text import printable
 
-COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "inspect")
+COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect")
 _LOGGERS = ("onnxferry", "onnxferry_train", "onnxferry_export", "onnxferry_bench")
 
 

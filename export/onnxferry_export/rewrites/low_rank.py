@@ -12,7 +12,7 @@ import onnx_ir as ir
 from onnxferry_export.graph import Array, Editor, data_input
 from onnxferry_export.layers import Layer
 
-_RANK_STEP = 8
+_RANK_STEP = 16  # The int8 kernels work on this many channels at a time.
 _MOST_WORK_LEFT = 0.8
 
 

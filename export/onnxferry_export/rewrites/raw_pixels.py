@@ -16,9 +16,9 @@ from onnxferry_export.rewrites.fold_normalisation import fold_affine, per_channe
 def find_stem(model: ir.Model) -> Layer | None:
     """The convolution that alone reads the image."""
     value = model.graph.inputs[0]
-    for op_type in ("Cast", "Transpose", "Sub"):
-        step = consumer(value, op_type)
-        if step is None and op_type != "Sub":
+    for op_types in (["Cast"], ["Transpose", "Reshape"], ["Sub"]):
+        step = consumer(value, *op_types)
+        if step is None and op_types != ["Sub"]:
             return None
         value = value if step is None else step.outputs[0]
     layer = as_layer(consumer(value, "Conv"))

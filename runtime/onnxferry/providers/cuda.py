@@ -93,7 +93,9 @@ class GraphEngine:
         self._deputy = ThreadPoolExecutor(1, "onnxferry-cuda")
         self._copier = ThreadPoolExecutor(1, "onnxferry-copy")
         with DEVICE_LOCK:
-            session = open_on_device(candidate, _cuda_providers(candidate), None, record_placement)
+            session = open_on_device(
+                candidate.device, candidate.file.content, _cuda_providers(candidate), None, record_placement
+            )
             self._stages = pinned_array((2, sizes[-1], *candidate.file.info.preprocessing.shape))
             self._graphs = {size: _Graph(session, candidate, size) for size in sizes}
             for size, graph in self._graphs.items():

@@ -68,7 +68,9 @@ class FixedBatchEngine:
     ) -> None:
         info = candidate.file.info
         self._prepare = info.preprocessing.normalise if info.input == "float32 NCHW" else np.asarray
-        open_sized = partial(open_on_device, candidate, providers, record_placement=record_placement)
+        open_sized = partial(
+            open_on_device, candidate.device, candidate.file.content, providers, record_placement=record_placement
+        )
         with DEVICE_LOCK:
             self._by_size = {size: open_sized(size) for size in sizes}
         self.sessions = list(self._by_size.values())

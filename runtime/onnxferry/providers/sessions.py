@@ -6,17 +6,17 @@ from typing import Any, TypeAlias
 from onnxferry.errors import ProviderError
 from onnxferry.ort import CPU_PROVIDER, onnxruntime, open_session, session_options
 from onnxferry.providers import placement, plugins
-from onnxferry.providers.base import Candidate
+from onnxferry.providers.base import Candidate, Device
 from onnxferry.providers.verdict_cache import candidate_key
 
 ProviderList: TypeAlias = list[tuple[str, dict[str, str]]]
 
 
 def open_on_device(
-    candidate: Candidate, providers: ProviderList, batch_size: int | None, record_placement: bool
+    device: Device, content: bytes, providers: ProviderList, batch_size: int | None, record_placement: bool
 ) -> Any:
-    ort, device = onnxruntime(), candidate.device
-    options = session_options(candidate.threads if device.ort_name == CPU_PROVIDER else 1)
+    # The only file that comes this way for the CPU is the NPU's.
+    ort, options = onnxruntime(), session_options(1, emulate_int8=device.ort_name == CPU_PROVIDER)
     if batch_size is not None:
         options.add_free_dimension_override_by_name("batch", batch_size)
     if device.provider == "directml":
@@ -25,10 +25,10 @@ def open_on_device(
     if record_placement:
         placement.ask_for_record(options)
     if device.plugin_version is None:
-        session = open_session(candidate.file.content, options, providers)
+        session = open_session(content, options, providers)
     else:
         options.add_provider_for_devices([plugins.ep_devices(device.ort_name)[device.index]], providers[0][1])
-        session = open_session(candidate.file.content, options, providers=None)
+        session = open_session(content, options, providers=None)
     # A provider whose libraries do not load is dropped with no more than a log line.
     if device.ort_name.lower() not in map(str.lower, session.get_providers()):
         raise ProviderError(f"{device.ort_name} did not attach, so the model would run on the CPU")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from onnxferry.errors import install_hint
-from onnxferry_cli.options import data_dir_option, json_option, model_argument, provider_option
+from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
 from onnxferry_cli.text import print_json
 
 
@@ -18,6 +18,7 @@ def _parse_batches(_context: click.Context, _option: click.Parameter, texts: tup
 @model_argument
 @click.option("--source", help="The PyTorch model, as export takes it.  [default: the run beside MODEL]")
 @click.option("--model", "architecture", help="The model that a bare state dict in --source is for.")
+@click.option("--weights", type=PATH, metavar="FILE", help="The weights for a factory or a name in --source.")
 @click.option("--data", help="Labelled images, for accuracy and agreement.")
 @data_dir_option
 @provider_option
@@ -27,22 +28,36 @@ def command(
     model: Path,
     source: str | None,
     architecture: str | None,
+    weights: Path | None,
     data: str | None,
     data_dir: Path | None,
     provider: str,
     batch: list[int],
     as_json: bool,
 ) -> None:
-    """Compare each file on each working provider with PyTorch, for speed and answers."""
+    """Compare each file on each working provider with PyTorch, for speed and answers.
+
+    MODEL may also be a plain .onnx classifier, which is timed as it is.
+    """
+    from onnxferry.plain_onnx import is_plain_onnx
     from onnxferry_bench import compare
+    from onnxferry_bench.plain import compare_plain
     from onnxferry_cli.console import showing_progress
     from onnxferry_cli.views import show_comparison
 
-    module, why_not = _pytorch_model(model, source, architecture)
+    why_not = None
     with showing_progress() as progress:
-        comparison = compare(
-            module, model, data, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
-        )
+        if not is_plain_onnx(model):
+            module, why_not = _pytorch_model(model, source, architecture, weights)
+            comparison = compare(
+                module, model, data, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
+            )
+        elif data or source:
+            raise click.UsageError(
+                f"{model} has no labels or preprocessing, so --data and --source need it exported first."
+            )
+        else:
+            comparison = compare_plain(model, provider, batch, progress)
     if why_not:
         comparison = replace(comparison, left_out=[f"PyTorch and its stock export: {why_not}.", *comparison.left_out])
     if as_json:
@@ -51,7 +66,9 @@ def command(
         show_comparison(comparison)
 
 
-def _pytorch_model(model: Path, source: str | None, architecture: str | None) -> tuple[Any, str | None]:
+def _pytorch_model(
+    model: Path, source: str | None, architecture: str | None, weights: Path | None
+) -> tuple[Any, str | None]:
     """The original module, or why there is none."""
     from onnxferry.model_files import model_path, read_model
 
@@ -66,4 +83,6 @@ def _pytorch_model(model: Path, source: str | None, architecture: str | None) ->
         source = str(checkpoint)
     from onnxferry_export.sources import Hints, load_source
 
-    return load_source(source, Hints(architecture, info.labels, None, vars(info.preprocessing))).model, None
+    if source.lower().endswith(".onnx"):
+        raise click.UsageError(f"--source takes a PyTorch model; time the file with `onnxferry bench {source}`.")
+    return load_source(source, Hints(architecture, info.labels, None, vars(info.preprocessing), weights)).model, None

@@ -23,6 +23,7 @@ def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str 
 @data_dir_option
 @gate_options
 @click.option("--model", help="The model that a bare state dict is for.")
+@click.option("--weights", type=PATH, metavar="FILE", help="The weights for a factory, or for a model's name.")
 @click.option("--labels", help="A file with one name a line, a list with commas, or a named set.")
 @framing_options
 @click.option("--channels", type=click.Choice([1, 3]), help="1 for grey, 3 for RGB.")
@@ -38,12 +39,14 @@ def command(
     target: str,
     max_drop: float,
     model: str | None,
+    weights: Path | None,
     labels: str | None,
     **preprocessing: Any,
 ) -> None:
     """Export a model to a folder of verified ONNX files.
 
-    SOURCE is a run, a checkpoint or a bare state dict (with --model).
+    SOURCE is a run, a checkpoint, a bare state dict (with --model), timm/NAME, torchvision/NAME,
+    package.module:factory, or a plain .onnx classifier.
     """
     from onnxferry.data import load_data
     from onnxferry.data.named import NAMED_SETS
@@ -59,7 +62,7 @@ def command(
         named_set = labels if labels in NAMED_SETS else dataset.named_set if dataset else None
         names = NAMED_SETS[labels].labels if labels in NAMED_SETS else _parse_labels(labels)
         given = {name: value for name, value in preprocessing.items() if value is not None}
-        original = load_source(source, Hints(model, names, named_set, given))
+        original = load_source(source, Hints(model, names, named_set, given, weights))
         export(
             original.model,
             folder,

@@ -37,10 +37,12 @@ def command(
     from onnxferry_cli.console import showing_progress
     from onnxferry_export import export
     from onnxferry_export.folder import check_model_folder
+    from onnxferry_export.pipeline import check_target
     from onnxferry_train import TrainingOptions, train
     from onnxferry_train.run import check_run_folder
     from onnxferry_train.team import is_follower
 
+    check_target(target, has_data=True)
     if not is_follower():
         check_run_folder(run, force or resume)
         check_model_folder(folder)

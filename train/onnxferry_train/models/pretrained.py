@@ -72,6 +72,13 @@ def native_preprocessing(name: str) -> Preprocessing:
     return Preprocessing((side, side), 3, preset.mean, preset.std, "crop", preset.interpolation.value, fraction)
 
 
+def native_class_count(name: str) -> int:
+    library, short_name = _split(name)
+    if library == "timm":
+        return int(_timm_config(short_name)["num_classes"])
+    return len(_torchvision_weights(short_name).meta["categories"])
+
+
 def native_labels(name: str) -> tuple[str, ...]:
     library, short_name = _split(name)
     if library == "torchvision":

@@ -1,0 +1,75 @@
+"""The Ryzen AI NPU's file: XINT8, made by AMD's Quark, for one image at a time."""
+
+import importlib.util
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from onnxferry.arrays import Floats
+from onnxferry.errors import install_hint
+from onnxferry.providers.child import python_command, python_environment
+from onnxferry_export.errors import LeftOutError
+from onnxferry_export.graph import copy_of, tidy, to_proto
+from onnxferry_export.interface import fix_batch
+
+# Those marked for XINT8 in AMD's table of supported operators for Ryzen AI 1.8.
+NPU_OPERATORS = frozenset(
+    """
+    Abs Add And ArgMax ArgMin AveragePool BatchNormalization BitShift Cast Ceil Celu Clip Concat Constant
+    ConstantOfShape Conv CumSum DepthToSpace Div Elu Equal Erf Expand Flatten Floor Gemm GlobalAveragePool
+    GlobalMaxPool Greater GreaterOrEqual HardSwish Identity InstanceNormalization LayerNormalization LeakyRelu
+    Less LessOrEqual Log MatMul Max MaxPool Min Mul Neg Or Pad Pow Range Reciprocal ReduceMax ReduceMean
+    ReduceMin ReduceSum Relu Reshape Resize Round Shape Shrink Sign Slice Softmax Softsign Sqrt Squeeze Sub
+    Tanh ThresholdedRelu Tile TopK Transpose Unsqueeze Where
+    """.split()  # noqa: SIM905
+)
+
+_PRESETS = {"XINT8": "Quark's XINT8", "XINT8_ADAROUND": "Quark's XINT8 and AdaRound"}
+
+
+def missing_quark() -> str | None:
+    if importlib.util.find_spec("quark") is not None:
+        return None
+    return (
+        f"it needs AMD Quark ({install_hint('quark')}). Without it, Strix and Krackan NPUs can still "
+        "run model.onnx, but Phoenix and Hawk Point NPUs cannot be used"
+    )
+
+
+def refused_operators(single_image: ir.Model) -> str | None:
+    refused = sorted({node.op_type for node in single_image.graph} - NPU_OPERATORS)
+    return f"the NPU does not take its {' and '.join(refused)} operators" if refused else None
+
+
+def for_one_image(core: ir.Model) -> ir.Model:
+    model = fix_batch(copy_of(core), 1)
+    model.graph.inputs[0].name = "image"
+    return model
+
+
+def npu_candidates(core: ir.Model, normalised: Floats) -> Iterator[tuple[ir.Model, str]]:
+    model = for_one_image(core)
+    if obstacles := list(filter(None, [refused_operators(model), missing_quark()])):
+        raise LeftOutError(", and ".join(obstacles))
+    # In another process and folder: Quark logs, compiles code and writes files where it runs.
+    with tempfile.TemporaryDirectory(prefix="onnxferry-") as folder:
+        onnx.save(to_proto(model), Path(folder, "float.onnx"))
+        np.save(Path(folder, "images.npy"), normalised)
+        for preset, method in _PRESETS.items():
+            job = subprocess.run(
+                [*python_command("onnxferry_export.quark_job"), preset],
+                cwd=folder,
+                env=python_environment(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+            if job.returncode:
+                raise LeftOutError(f"Quark failed ({job.stderr.decode(errors='replace').strip()[-300:]})")
+            quantised = ir.from_proto(onnx.load(Path(folder, "npu.onnx")))
+            quantised.graph.sort()
+            yield tidy(quantised), method

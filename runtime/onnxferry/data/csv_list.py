@@ -1,0 +1,106 @@
+"""A CSV list of paths and labels, as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from onnxferry.data.dataset import loose_name
+from onnxferry.data.listing import SPLIT_NAMES, Listing
+from onnxferry.errors import DataError, first_line
+from onnxferry.image_files import is_image_name
+
+MAX_CSV_BYTES = 2**30
+
+# Each column's names, the likeliest first.
+_COLUMNS = {
+    "path": ("path", "filepath", "imagepath", "filename", "file", "imagefile", "imagename", "image", "img"),
+    "label": ("label", "labels", "classname", "class", "category", "target"),
+    "split": ("split", "subset"),
+    "group": ("group",),
+}
+_SEPARATORS = ",;\t|"
+_ROWS_ABOVE_HEADER = 50
+
+Columns = dict[str, int]
+
+
+def list_csv(path: Path) -> Listing:
+    try:
+        if path.stat().st_size > MAX_CSV_BYTES:
+            raise DataError(f"{path} is over the limit of 1 GB for a list.")
+        return _parse(path, path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text: save it from the spreadsheet as CSV UTF-8.") from error
+    except csv.Error as error:
+        raise DataError(f"{path} is not a CSV file: {first_line(error)}.") from error
+
+
+def _parse(path: Path, text: str) -> Listing:
+    separator, columns, first, header = _find_layout(path, text)
+    listing = Listing()
+    spellings: dict[str, tuple[str, int]] = {}
+    listed_as: dict[str, tuple[str, int]] = {}
+    for line, row in _rows(text, separator):
+        if line < first or row == header:
+            continue
+        cells = {name: row[index] if index < len(row) else "" for name, index in columns.items()}
+        name, label = cells["path"], unicodedata.normalize("NFC", cells["label"])
+        if not label and not is_image_name(name):  # A note or a total under the table.
+            continue
+        where = f"{path}, line {line}"
+        if not (name and label):
+            raise DataError(f"{where} has no {'label' if name else 'path'}.")
+        if "\n" in name + label or "\0" in name or (header and any(row[len(header) :])):
+            raise DataError(f"{where} does not fit the header: look for a stray {separator!r} or quotation mark.")
+        spelling, seen_at = spellings.setdefault(loose_name(label), (label, line))
+        if spelling != label:
+            raise DataError(f"{where} has the label {label!r}, but line {seen_at} has {spelling!r}: spell it one way.")
+        split = cells.get("split", "").lower() or "train"
+        if split not in SPLIT_NAMES:
+            raise DataError(f"{where} has the split {cells['split']!r}; use train, validation or test.")
+        file = str(path.parent / name.replace("\\", "/"))
+        earlier, listed_at = listed_as.setdefault(file, (label, line))
+        if earlier != label:
+            raise DataError(f"{where} labels {name} {label!r}, but line {listed_at} labels it {earlier!r}.")
+        if listed_at == line:
+            listing.add(file, label, SPLIT_NAMES[split], cells.get("group", "").casefold())
+    if not listing.paths:
+        raise DataError(f"{path} lists no images.")
+    return listing
+
+
+def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:
+    """The separator, the columns, the line on which the data starts, and the header if there is one."""
+    tops = {separator: list(islice(_rows(text[:100_000], separator), _ROWS_ABOVE_HEADER)) for separator in _SEPARATORS}
+    for separator, top in tops.items():
+        for line, row in top:
+            titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
+            columns = {
+                column: titles.index(title)
+                for column, names in _COLUMNS.items()
+                if (title := next((name for name in names if name in titles), None))
+            }
+            if {"path", "label"} <= columns.keys():
+                if repeated := [titles[index] for index in columns.values() if titles.count(titles[index]) > 1]:
+                    raise DataError(f"{path}, line {line} has two columns called {repeated[0]!r}.")
+                return separator, columns, line + 1, row
+    # With no header that we know, two columns of which one names images can mean only one thing.
+    for separator, top in tops.items():
+        for line, row in top:
+            filled = [index for index, cell in enumerate(row) if cell]
+            if len(filled) == 2 and sum(is_image_name(row[index]) for index in filled) == 1:
+                image, label = sorted(filled, key=lambda index: not is_image_name(row[index]))
+                return separator, {"path": image, "label": label}, line, []
+    raise DataError(f"{path} has no header row with the columns path and label.")
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells

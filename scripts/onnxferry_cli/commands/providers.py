@@ -1,0 +1,110 @@
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onnxferry.cpus import usable_cpus
+from onnxferry.errors import ProviderError
+from onnxferry.model_files import read_model
+from onnxferry.providers import windows_ml
+from onnxferry.providers.base import Verdict
+from onnxferry.providers.registry import PROVIDERS
+from onnxferry.providers.selection import Request, provider_names, ranked, survey
+from onnxferry.self_test import self_test_model
+from onnxferry.storage import cache_folder
+from onnxferry.timing import readable
+from onnxferry_cli.options import PATH, json_option, runtime_options
+from onnxferry_cli.text import percent, print_json
+
+
+@click.command("providers")
+@click.argument("model", type=PATH, required=False)
+@runtime_options
+@click.option("--install", is_flag=True, help="First download the providers that Windows ML offers for this PC.")
+@json_option
+def command(
+    model: Path | None,
+    provider: str,
+    precision: str,
+    goal: str,
+    threads: int | None,
+    probe_timeout: float | None,
+    install: bool,
+    as_json: bool,
+) -> None:
+    """Show what works on this machine, and why the rest does not.
+
+    Each device is tried afresh on MODEL, or on a small built-in network. The verdicts are cached, so an
+    installer can run this to make an app's first start quick. With --provider, it fails unless one works.
+    """
+    from onnxferry_bench.comparison import describe_machine
+    from onnxferry_cli.console import showing_progress
+
+    exported = read_model(model) if model else self_test_model()
+    request = Request(
+        provider_names(provider), precision, goal, threads or usable_cpus(), cache_folder(), probe_timeout
+    )
+    verdicts: list[Verdict] = []
+    with showing_progress() as progress:
+        if install:
+            progress("Downloading providers", 0, 0)
+            names = windows_ml.install([name for row in PROVIDERS.values() for name in row.ort_names])
+            print(f"Ready: {', '.join(names) or 'none; Windows ML offers no provider for this PC'}.", file=sys.stderr)
+        for done, name in enumerate(request.providers or PROVIDERS):
+            progress("Trying providers", done, len(request.providers or PROVIDERS))
+            verdicts += survey(exported, request, [name], fresh=True)
+    best = next(iter(ranked(verdicts, goal)), None)
+    if as_json:
+        print_json({"machine": describe_machine(), "candidates": [_as_data(each, each is best) for each in verdicts]})
+    else:
+        _show(describe_machine(), verdicts, best, str(model or "a small built-in network"))
+    if best is None:
+        raise ProviderError(f"No provider{'' if provider == 'auto' else f' among {provider}'} works here.")
+
+
+def _as_data(verdict: Verdict, chosen: bool) -> dict[str, Any]:
+    candidate = verdict.candidate
+    return {
+        "provider": verdict.provider,
+        "works": verdict.works,
+        "chosen": chosen,
+        "device": candidate and candidate.device.description,
+        "file": candidate and candidate.file.name,
+        "precision": candidate and candidate.precision,
+        "mode": candidate and candidate.mode,
+        **asdict(verdict.outcome),
+        "remedy": verdict.remedy,
+    }
+
+
+def _show(machine: dict[str, Any], verdicts: list[Verdict], best: Verdict | None, subject: str) -> None:
+    from onnxferry_cli.console import print_table
+
+    devices = {each.provider: each.candidate.device.description for each in verdicts if each.candidate}
+    facts = [
+        ("CPU", f"{machine['cpu']}, {machine['threads']} usable"),
+        ("System and drivers", "; ".join(machine["drivers"])),
+        *((f"Device {name}", description) for name, description in devices.items() if name != "cpu"),
+        ("ONNX Runtime", f"{machine['build']}: {', '.join(machine['available_providers'])}"),
+        ("Versions", ", ".join(f"{name} {version}" for name, version in machine["versions"].items())),
+    ]
+    print_table("This machine", ("", ""), facts, left=(0, 1))
+    rows = [
+        (
+            f"{'*' if each is best else ' '} {each.title}",
+            percent(each.outcome.node_share, 0),
+            f"{each.outcome.probe_error:.1e}",
+            readable(each.outcome.startup_seconds or 0),
+            readable(each.outcome.latency_seconds or 0),
+            f"{each.outcome.images_per_second:,.0f}",
+        )
+        for each in verdicts
+        if each.works
+    ]
+    if rows:
+        headers = ("", "Nodes", "Probe error", "Start-up", "One image", "Images/s")
+        print_table(f"Working, on {subject} (* is the best)", headers, rows)
+    if failures := [(each.title, f"{each.outcome.problem}.", each.remedy or "") for each in verdicts if not each.works]:
+        print_table("Not working", ("", "Cause", "Fix"), failures, left=(0, 1, 2))

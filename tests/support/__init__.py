@@ -1,0 +1,85 @@
+"""Helpers that the tests share."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+from PIL import Image
+
+from onnxferry.providers.child import python_environment
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def encoded(image, format="PNG", **options):
+    file = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, format, **options)
+    return file.getvalue()
+
+
+def save(path, image, format="PNG", **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encoded(image, format, **options))
+    return path
+
+
+def idx_bytes(array):
+    return bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes() + array.astype(np.uint8).tobytes()
+
+
+def python(*arguments, env=None, **options):
+    """Run a fresh interpreter that sees what this one does."""
+    command = [sys.executable, *map(str, arguments)]
+    environment = {**python_environment(), **(env or {})}
+    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, timeout=600, **options)
+
+
+def cli(*arguments):
+    """Run the command line in this process."""
+    from click.testing import CliRunner
+
+    from onnxferry_cli.main import cli as group
+
+    return CliRunner().invoke(group, list(map(str, arguments)), catch_exceptions=False)
+
+
+def class_folders(root, counts, size=12):
+    """Distinct noisy images, each class a different brightness."""
+    for index, (name, count) in enumerate(counts.items()):
+        for number in range(count):
+            grain = noise(size, size, seed=[index, number, *str(root.name).encode()]) // 8
+            save(root / name / f"{number}.png", grain + np.uint8(200 * index // len(counts)))
+    return root
+
+
+def with_metadata(source, target, change):
+    """Copy a model file, letting `change` edit its metadata's fields and its protobuf."""
+
+    import onnx
+
+    model = onnx.load(source)
+    fields = json.loads(model.metadata_props[0].value)
+    change(fields, model)
+    model.metadata_props[0].value = json.dumps(fields)
+    target.write_bytes(model.SerializeToString())
+    return target
+
+
+def windows_path(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def wine_environment(prefix):
+    native = "ucrtbase,msvcp140,vcruntime140,vcruntime140_1,msvcp140_1=n,b"
+    return {
+        **os.environ,
+        "LC_ALL": "C.UTF-8",
+        "WINEPREFIX": str(prefix),
+        "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=d;{native}",
+    }
