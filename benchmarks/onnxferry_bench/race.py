@@ -51,7 +51,7 @@ def race(
         for contender in contenders:
             progress("Starting the contenders", len(entrants), len(contenders))
             entrant = _Entrant(contender, workers.enter_context(Worker()))
-            entrant.start_up = entrant.ask("open", pickle.dumps(contender.open), images)
+            entrant.start_up = entrant.ask("open", pickle.dumps(contender.open), images, min(batch_sizes))
             entrants.append(entrant)
         for done in range(ROUNDS):
             progress("Timing", done, ROUNDS)

@@ -67,7 +67,7 @@ class Worker:
 class Bench:
     """The child's end."""
 
-    def open(self, pickled_opener: bytes, images: Pixels) -> tuple[float, float]:
+    def open(self, pickled_opener: bytes, images: Pixels, first_batch: int) -> tuple[float, float]:
         """Returns the seconds taken to import and load, and then to give the first answer."""
         start = time.perf_counter()
         opener: Callable[[], Runner] = pickle.loads(pickled_opener)
@@ -75,7 +75,7 @@ class Bench:
         loaded = time.perf_counter()
         self._images = images
         self._feeds: dict[int, Any] = {}
-        self._runner.run(self._runner.prepare(images[:1]))
+        self._runner.run(self._runner.prepare(np.resize(images, (first_batch, *images.shape[1:]))))
         return loaded - start, time.perf_counter() - loaded
 
     def time(self, batch_size: int, seconds: float) -> list[float]:
@@ -113,7 +113,3 @@ def main() -> None:
                 reply = describe_failure(error), None  # type: ignore[assignment]
             pickle.dump(reply, replies)
             replies.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,15 +1,21 @@
-"""The half-precision file, for GPUs."""
+"""The half-precision file, for GPUs.
 
-from collections.abc import Iterator
+ONNX Runtime's converter casts down and up again between two nodes that it is told to leave in fp32,
+which is the very overflow that they are there to avoid. So the casts are placed here.
+"""
+
+from collections.abc import Collection, Iterator
 
 import numpy as np
+import onnx
 import onnx_ir as ir
-from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
 
 from onnxferry.arrays import Pixels
-from onnxferry_export.errors import LeftOutError, quietly
-from onnxferry_export.graph import constant, name_of, tidy, to_proto
+from onnxferry_export.errors import LeftOutError
+from onnxferry_export.graph import OPSET, Editor, constant, copy_of, set_attributes, tidy
 from onnxferry_export.running import extremes
+
+FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
 _LARGEST = float(np.finfo(np.float16).max)
 _HEADROOM = 4  # For images that excite the model more than any that we have.
@@ -19,33 +25,46 @@ def fp16_candidates(model: ir.Model, images: Pixels) -> Iterator[tuple[ir.Model,
     # The CPU runs an fp16 graph in fp32, so the gate would not see what overflows on a GPU.
     peaks = {name: float(np.abs(seen).max()) for name, seen in extremes(model, images).items()}
     for name, weight in model.graph.initializers.items():
-        if weight.dtype == ir.DataType.FLOAT and (values := constant(weight)) is not None:
+        if weight.dtype == FLOAT and (values := constant(weight)) is not None:
             peaks[name] = float(np.abs(values).max(initial=0))
     too_large = {name for name, peak in peaks.items() if not peak * _HEADROOM < _LARGEST}
-    in_float = [
-        name_of(node)
-        for node in model.graph
-        if any(value is not None and value.name in too_large for value in (*node.inputs, *node.outputs))
-    ]
-    if 2 * len(in_float) > len(model.graph):
+    half = copy_of(model)
+    in_float = {
+        node for node in half.graph if any(each and each.name in too_large for each in (*node.inputs, *node.outputs))
+    }
+    if 2 * len(in_float) > len(half.graph):
         raise LeftOutError(f"its values reach {max(peaks.values()):,.0f}, and fp16 ends at {_LARGEST:,.0f}")
-    with quietly():
-        proto = convert_float_to_float16(
-            to_proto(model), keep_io_types=True, op_block_list=DEFAULT_OP_BLOCK_LIST, node_block_list=in_float
-        )
-    half = ir.from_proto(proto)
-    half.graph.sort()
-    _skip_round_trips(half)
+    _halve(half, in_float)
     yield tidy(half), f"{len(in_float)} node(s) left in fp32, where fp16 would overflow" if in_float else ""
 
 
-def _skip_round_trips(model: ir.Model) -> None:
-    """Between two fp32 nodes the converter casts down and up again, which is the very overflow to avoid."""
+def _halve(model: ir.Model, in_float: Collection[ir.Node]) -> None:
+    converted: dict[tuple[ir.Value, ir.DataType], ir.Value] = {}
     for node in list(model.graph):
-        down = node.inputs[0].producer() if node.op_type == "Cast" and node.inputs[0] is not None else None
-        source = down.inputs[0] if down is not None and down.op_type == "Cast" else None
-        if source is not None and source.dtype == ir.DataType.FLOAT == node.attributes["to"].value:
-            if node.outputs[0].is_graph_output():
-                node.replace_input_with(0, source)
-            else:
-                node.outputs[0].replace_all_uses_with(source)
+        is_half = node not in in_float and (node.op_type == "Cast" or _takes_half(node, 0))
+        for position, value in enumerate(node.inputs):
+            wanted = HALF if is_half and _takes_half(node, position) else FLOAT
+            if value is None or value.dtype not in (FLOAT, HALF) or value.dtype == wanted:
+                continue
+            if (value, wanted) not in converted:
+                edit, weight = Editor(model, node), constant(value)
+                converted[value, wanted] = (
+                    edit.op("Cast", value, to=wanted) if weight is None else edit.weight(weight.astype(wanted.numpy()))
+                )
+            node.replace_input_with(position, converted[value, wanted])
+        if is_half and node.outputs[0].dtype == FLOAT and node.op_type == "Cast":
+            set_attributes(node, to=HALF)
+        for output in node.outputs:
+            if is_half and output.dtype == FLOAT:
+                output.type = ir.TensorType(HALF)
+    logits = model.graph.outputs[0]
+    if logits.dtype == HALF:
+        logits.name = "half_logits"
+        model.graph.outputs[0] = widened = Editor(model).op("Cast", logits, to=FLOAT)
+        widened.name, widened.shape, widened.type = "logits", logits.shape, ir.TensorType(FLOAT)
+
+
+def _takes_half(node: ir.Node, position: int) -> bool:
+    inputs = onnx.defs.get_schema(node.op_type, OPSET).inputs
+    position = 1 if node.op_type == "Where" and position == 0 else position  # Its first input is the condition.
+    return bool(inputs) and "tensor(float16)" in inputs[min(position, len(inputs) - 1)].types

@@ -10,6 +10,8 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes import common as passes
 
+from onnxferry_export.errors import quietly
+
 OPSET = 17
 IR_VERSION = 8
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -116,7 +118,8 @@ def tidy(model: ir.Model) -> ir.Model:
     """Drop what is unused, and work out the shapes of what is new."""
     passes.RemoveUnusedNodesPass()(model)
     passes.NameFixPass()(model)
-    passes.ShapeInferencePass(strict_mode=False)(model)
+    with quietly():
+        passes.ShapeInferencePass(strict_mode=False)(model)
     return model
 
 

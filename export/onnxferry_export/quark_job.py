@@ -18,16 +18,12 @@ class _Images(CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def main(preset: str) -> None:
+def main() -> None:
     from quark.onnx import AdaRoundConfig, ModelQuantizer, QConfig, QLayerConfig, XInt8Spec
 
     config = QConfig(
         global_config=QLayerConfig(activation=XInt8Spec(), weight=XInt8Spec()),
-        algo_config=[AdaRoundConfig(learning_rate=0.1, num_iterations=1000)] if "ADAROUND" in preset else [],
+        algo_config=[AdaRoundConfig(learning_rate=0.1, num_iterations=1000)] if "ADAROUND" in sys.argv[1] else [],
         extra_options={"ForceQuantizeNoInputCheck": True},
     )
     ModelQuantizer(config).quantize_model("float.onnx", "npu.onnx", _Images(np.load("images.npy")))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

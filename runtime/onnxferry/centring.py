@@ -54,8 +54,8 @@ def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) ->
 def _ink(grey: Floats) -> Floats:
     """How far each pixel stands out from the background, with the background's grain set to zero."""
     difference = grey - _background(grey)
-    border = _border(difference)
-    grain = 1.48 * np.median(np.abs(border - np.median(border)))
+    # From neighbours' differences, which neither shading nor an object on the border inflates much.
+    grain = np.percentile(np.abs(np.diff(_border(grey))), 75) / 1.63
     smooth = _box_blur(difference) if grain > 2 else difference
     if np.square(smooth.clip(max=0)).sum() > np.square(smooth.clip(min=0)).sum():
         difference, smooth = -difference, -smooth

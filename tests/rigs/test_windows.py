@@ -55,5 +55,5 @@ def test_directml_fails_with_its_cause(onnxferry):
     assert ("catalog did not open" if onnxferry.build == "windowsml" else "does not have VitisAI") in problems["npu"]
     result = onnxferry("predict", "模型 é", "Gr*.png", "--provider", "directml")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "dxcore.dll" in result.stderr.lower()
+    assert "no GPU here supports DirectX 12" in result.stderr or "dxcore" in result.stderr.lower()
     assert "Traceback" not in result.stderr

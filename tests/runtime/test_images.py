@@ -87,9 +87,8 @@ def test_heic_is_read_upright_through_its_extra(tmp_path):
     pillow_heif = pytest.importorskip("pillow_heif")
     exif = Image.Exif()
     exif[0x0112] = 6
-    tagged = SMOOTH.copy()
-    tagged.info["exif"] = exif.tobytes()
-    pillow_heif.from_pillow(tagged).save(tmp_path / "photo.heic", quality=95)
+    pillow_heif.register_heif_opener()
+    SMOOTH.save(tmp_path / "photo.heic", quality=95, exif=exif.tobytes())
     assert difference(decode(tmp_path / "photo.heic", 64), SMOOTH.rotate(-90, expand=True)).mean() < 4
 
 

@@ -38,6 +38,7 @@ class Batches:
 
     def in_order(self) -> Iterator[torch.Tensor]:
         """Every image, normalised and not augmented."""
-        size = min(256, batch_rows(self._store.shape))
+        # A CPU is fastest while a batch's activations fit its cache.
+        size = min(256, max(1, batch_rows(self._store.shape) // (3 if self._device.type == "cpu" else 1)))
         for start in range(0, len(self), size):
             yield self.normalise(self.images(np.arange(start, min(start + size, len(self)))))

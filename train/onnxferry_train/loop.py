@@ -16,6 +16,7 @@ from onnxferry_train.augment import augment
 from onnxferry_train.batches import Batches
 from onnxferry_train.checkpoint import Epoch
 from onnxferry_train.devices import has_fast_bf16
+from onnxferry_train.heads import rarity_weights
 from onnxferry_train.recipes import Recipe
 from onnxferry_train.state import TrainingState
 from onnxferry_train.team import Team
@@ -45,7 +46,7 @@ def fit(
     recipe: Recipe,
     seed: int,
     team: Team,
-    after_epoch: Callable[[], None],
+    after_epoch: Callable[[TrainingState], None],
     progress: Progress,
 ) -> None:
     """Train from wherever `state` is, and leave the best epoch's weights in its module."""
@@ -62,7 +63,8 @@ def fit(
         torch.manual_seed(int(generator.integers(2**62)) + team.rank)
         order = generator.permutation(len(training)) if recipe.shuffle else np.arange(len(training))
         totals = torch.zeros(3, device=device)
-        module.train()
+        # A pretrained model keeps its batch norm statistics, which small batches would only blur.
+        module.train(recipe.frozen_share is None)
         for step, whole_batch in enumerate(np.array_split(order, steps), epoch * steps):
             rows: Indices = team.share(whole_batch)
             done = step / (recipe.epochs * steps)
@@ -94,7 +96,7 @@ def fit(
         seconds = time.perf_counter() - start
         state.history.append(Epoch(epoch + 1, loss_sum / seen, right / seen, validation_loss, accuracy, seconds))
         state.note_best([balanced_accuracy or 0, -(validation_loss or 0)])
-        after_epoch()
+        after_epoch(state)
 
     module.load_state_dict(state.best_weights)
     module.eval()
@@ -111,12 +113,6 @@ def score(module: nn.Module, batches: Batches) -> tuple[float, float, float] | t
     right = (logits.argmax(1) == targets).float()
     recalls = torch.bincount(targets, right) / torch.bincount(targets)
     return functional.cross_entropy(logits, targets).item(), right.mean().item(), recalls.nanmean().item()
-
-
-def rarity_weights(targets: torch.Tensor) -> torch.Tensor:
-    """Halfway, on a log scale, to equal classes: a rare one is learned, and is not then seen everywhere."""
-    weights = torch.bincount(targets).clamp(min=1) ** -0.5
-    return weights / weights[targets].mean()
 
 
 def _loss(

@@ -11,10 +11,15 @@ from onnxferry.errors import DataError, SettingError
 from onnxferry.preprocessing import Preprocessing, Resize, Style
 from onnxferry.storage import StrPath
 from onnxferry_train.augment import parse_augment
-from onnxferry_train.models import ModelSpec, architecture, with_style_of
+from onnxferry_train.models import ModelSpec, architecture, pretrained, with_style_of
 from onnxferry_train.models.compact import layers_for
 from onnxferry_train.recipes import Recipe, find_recipe
 
+PHOTO_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
+PHOTO_MODEL_FOR_NPU = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+"""It has no HardSigmoid, which the NPU does not take."""
+
+_LARGEST_SMALL_SIDE = 64
 _LARGEST_COMPACT_SIDE = 96
 
 
@@ -32,11 +37,12 @@ class TrainingOptions:
     weights: StrPath | None = None
     seed: int = 0
     device: str = "auto"
+    target: str = "any"
 
 
 def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recipe]:
     _require_trainable(data)
-    name = options.model or "compact"
+    name = options.model or _default_model(data, options)
     recipe = find_recipe(options.recipe, name).fitted_to(len(data.train))
     if options.epochs is not None:
         if options.epochs < 1:
@@ -55,10 +61,20 @@ def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recip
     return ModelSpec(name, data.labels, preprocessing, model_options), recipe
 
 
+def _default_model(data: Dataset, options: TrainingOptions) -> str:
+    if max(options.size or data.image_size) <= _LARGEST_SMALL_SIDE:
+        return "compact"
+    return PHOTO_MODEL_FOR_NPU if options.target == "ryzen-ai" else PHOTO_MODEL
+
+
 def _preprocessing(name: str, data: Dataset) -> Preprocessing:
     shrink = min(1, _LARGEST_COMPACT_SIDE / max(data.image_size))
     height, width = (max(1, round(side * shrink)) for side in data.image_size)
-    preprocessing = architecture(name).preprocessing or Preprocessing((height, width), data.channels)
+    if pretrained.is_pretrained(name):
+        # The whole frame, since a centre crop would hide a defect at the edge.
+        preprocessing = pretrained.whole_frame_preprocessing(name)
+    else:
+        preprocessing = architecture(name).preprocessing or Preprocessing((height, width), data.channels)
     return with_style_of(preprocessing, NAMED_SETS[data.named_set].preprocessing) if data.named_set else preprocessing
 
 

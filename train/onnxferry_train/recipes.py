@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from onnxferry.errors import SettingError, require_choice
+from onnxferry_train.models.pretrained import is_pretrained
 
 RECIPE_NAMES = ("fast", "default", "best", "tutorial")
 
@@ -21,21 +22,31 @@ class Recipe:
     weight_decay: float = 0.05
     label_smoothing: float = 0.1
     shuffle: bool = True
+    most_epochs: int = 150
+    frozen_share: float | None = None
+    """For a pretrained model, the share of its layers, from the input, that stay as they are."""
     plain: bool = False
     """As the tutorials train: a constant rate, fp32, all the images, and the last epoch's weights."""
 
     def fitted_to(self, images: int) -> "Recipe":
         if self.plain:
             return self
-        batch_size = min(self.batch_size, max(8, images // 16))
+        batch_size = min(self.batch_size, max(32, images // 16))
         steps = math.ceil(images / batch_size)
-        return replace(self, batch_size=batch_size, epochs=max(self.epochs, math.ceil(self.least_steps / steps)))
+        epochs = min(self.most_epochs, max(self.epochs, math.ceil(self.least_steps / steps)))
+        return replace(self, batch_size=batch_size, epochs=epochs)
 
 
 _FROM_SCRATCH = {
     "fast": Recipe(4, 128, 1e-2, least_steps=200),
     "default": Recipe(5, 128, 6e-3, least_steps=320, augment=("shift",)),
     "best": Recipe(24, 128, 4e-3, least_steps=1500, augment=("shift", "erase")),
+}
+# Each starts by fitting a new head, which is all that `fast` does.
+_FROM_PRETRAINED = {
+    "fast": Recipe(0, 16, 2e-4, frozen_share=0.5),
+    "default": Recipe(3, 16, 2e-4, 260, ("rotate", "light"), most_epochs=12, frozen_share=0.5),
+    "best": Recipe(8, 16, 2e-4, 800, ("shift", "rotate", "light"), most_epochs=30, frozen_share=0.0),
 }
 _TUTORIALS = {
     "fashion-cnn": Recipe(30, 100, 1e-3, weight_decay=0, label_smoothing=0, shuffle=False, plain=True),
@@ -50,6 +61,6 @@ def find_recipe(name: str, model: str) -> Recipe:
         if model not in _TUTORIALS:
             raise SettingError(f"The tutorial recipe goes only with --model {' or '.join(_TUTORIALS)}.")
         return _TUTORIALS[model]
-    recipe = _FROM_SCRATCH[name]
+    recipe = (_FROM_PRETRAINED if is_pretrained(model) else _FROM_SCRATCH)[name]
     # Their wide linear layers have no batch norm to steady them.
     return replace(recipe, learning_rate=_RATE_WITHOUT_NORMALISATION) if model in _TUTORIALS else recipe

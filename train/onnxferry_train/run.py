@@ -1,7 +1,6 @@
 """One training run: from data to a checkpoint in a run folder."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -9,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from onnxferry.cpus import usable_cpus
-from onnxferry.data import Dataset, load_data
+from onnxferry.data import Dataset, Samples, load_data
 from onnxferry.data.store import PixelStore
 from onnxferry.errors import OutputError
 from onnxferry.output_lock import output_lock
@@ -19,17 +19,18 @@ from onnxferry.progress import Progress, silent
 from onnxferry.storage import StrPath, writing_to
 from onnxferry_train.batches import Batches
 from onnxferry_train.checkpoint import CHECKPOINT_NAME, Checkpoint, is_ours, load_checkpoint, save_checkpoint
+from onnxferry_train.heads import head_of
 from onnxferry_train.loop import fit, new_state
-from onnxferry_train.models import ModelSpec
+from onnxferry_train.models import ModelSpec, pretrained
 from onnxferry_train.plan import TrainingOptions, make_plan
 from onnxferry_train.recipes import Recipe
-from onnxferry_train.state import STATE_NAME, require_same_settings
+from onnxferry_train.state import STATE_NAME, Saver, TrainingState, require_same_settings
+from onnxferry_train.strangers import lower_logits_for_strangers
 from onnxferry_train.team import Team, join_team
+from onnxferry_train.transfer import MOST_IMAGES, fit_head, freeze_early_layers
 from onnxferry_train.weights import load_weights, read_state_dict
 
 __all__ = ["TrainingOptions", "check_run_folder", "train"]
-
-_SECONDS_BETWEEN_SAVES = 5
 
 
 def train(
@@ -56,35 +57,16 @@ def train(
             finished = load_checkpoint(run)
             require_same_settings(finished.settings, settings, run / CHECKPOINT_NAME)
             return finished
+        torch.manual_seed(options.seed)
+        with team.in_turn():
+            module = _starting_module(spec, options.weights)
         if team.leads:
             with writing_to(run):
                 run.mkdir(parents=True, exist_ok=True)
-
-        torch.manual_seed(options.seed)
-        module = spec.build()
-        if options.weights:
-            load_weights(module, read_state_dict(Path(options.weights)), Path(options.weights))
         module.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        splits = (dataset.train, dataset.validation)
-        if recipe.plain:
-            splits = (dataset.train + dataset.validation, dataset.validation.take(slice(0)))
-        training, validation = (
-            Batches(PixelStore(samples, spec.preprocessing, progress), spec.preprocessing, team.device)
-            for samples in splits
-        )
-        state = new_state(module, recipe)
-        if resume and (run / STATE_NAME).exists():
-            state.restore(run / STATE_NAME, settings)
-        saved_at = -float("inf")
-
-        def save_state() -> None:
-            nonlocal saved_at
-            if team.leads and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                state.save(run / STATE_NAME, settings)
-                saved_at = time.monotonic()
-
-        fit(state, training, validation, recipe, options.seed, team, save_state, progress)
-        module.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        saver = Saver(run / STATE_NAME, settings, team.leads)
+        state = _trained(module, dataset, spec, recipe, options.seed, team, saver, resume, progress)
+        module.to("cpu", memory_format=torch.contiguous_format).requires_grad_()  # type: ignore[call-overload]
         checkpoint = Checkpoint(
             module, spec, state.history, state.best_epoch, dataset.fingerprint, dataset.named_set, settings
         )
@@ -92,6 +74,50 @@ def train(
             save_checkpoint(checkpoint, run / CHECKPOINT_NAME)
             (run / STATE_NAME).unlink(missing_ok=True)
         return checkpoint
+
+
+def _starting_module(spec: ModelSpec, weights: StrPath | None) -> nn.Module:
+    is_pretrained = pretrained.is_pretrained(spec.name)
+    if is_pretrained and not weights:
+        return pretrained.build(spec.name, len(spec.labels), spec.preprocessing, download=True)
+    module = spec.build()
+    if weights:
+        new_head = head_of(module)[0] if is_pretrained else None
+        load_weights(module, read_state_dict(Path(weights)), Path(weights), skip=new_head)
+    return module
+
+
+def _trained(
+    module: nn.Module,
+    dataset: Dataset,
+    spec: ModelSpec,
+    recipe: Recipe,
+    seed: int,
+    team: Team,
+    saver: Saver,
+    resume: bool,
+    progress: Progress,
+) -> TrainingState:
+    def batches(samples: Samples) -> Batches:
+        return Batches(PixelStore(samples, spec.preprocessing, progress), spec.preprocessing, team.device)
+
+    freeze_early_layers(module, recipe.frozen_share or 0)
+    state = new_state(module, recipe)
+    validation = batches(dataset.validation.take(slice(0 if recipe.plain else None)))
+    if recipe.epochs == 0:
+        training = batches(dataset.train.balanced(MOST_IMAGES))
+        state.history, state.best_epoch = [fit_head(module, training, validation, progress)], 1
+    else:
+        training = batches(dataset.train + dataset.validation if recipe.plain else dataset.train)
+        if resume and saver.path.exists():
+            state.restore(saver.path, saver.settings)
+        elif recipe.frozen_share is not None:
+            few = training if len(training) <= MOST_IMAGES else batches(dataset.train.balanced(MOST_IMAGES))
+            fit_head(module, few, None, progress)
+        fit(state, training, validation, recipe, seed, team, saver, progress)
+    if not recipe.plain:
+        lower_logits_for_strangers(module, training, seed)
+    return state
 
 
 def check_run_folder(run: Path, may_replace: bool) -> None:

@@ -1,5 +1,7 @@
 """Where a training run has got to, saved between epochs so that it can resume."""
 
+import math
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from onnxferry_train.checkpoint import Epoch, read_fields, save_tensors
 from onnxferry_train.weights import read_state_dict
 
 STATE_NAME = "resume.safetensors"
+_SECONDS_BETWEEN_SAVES = 5
 
 
 @dataclass
@@ -56,6 +59,21 @@ class TrainingState:
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
         self.history = [Epoch(**epoch) for epoch in fields["history"]]
         self.best_epoch, self.best_score = fields["best_epoch"], fields["best_score"]
+
+
+@dataclass
+class Saver:
+    """Saves the state after an epoch, unless it did so a moment ago."""
+
+    path: Path
+    settings: dict[str, Any]
+    enabled: bool
+    _saved_at: float = -math.inf
+
+    def __call__(self, state: TrainingState) -> None:
+        if self.enabled and time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            state.save(self.path, self.settings)
+            self._saved_at = time.monotonic()
 
 
 def require_same_settings(saved: dict[str, Any], wanted: dict[str, Any], path: Path) -> None:

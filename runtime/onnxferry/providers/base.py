@@ -69,6 +69,7 @@ class Provider:
     identify: Callable[[Device], Device] = lambda device: device
     """Adds what only this provider knows about a device, or raises ProviderError."""
     plugin_package: str | None = None
+    from_windows_ml: bool = False
     timeout: float = 120.0
     tolerance: float = 0.0
     """Allows more probe error than the file's kind does, on a device that rounds more coarsely."""

@@ -27,8 +27,8 @@ class NoChildError(Exception):
 
 
 def python_command(module: str) -> list[str]:
-    """The command that runs `module` as a program; -P keeps the working folder off its path."""
-    return [sys.executable, "-P", "-m", module]
+    """The command that runs `module`'s `main`; -P keeps the working folder off its path."""
+    return [sys.executable, "-P", "-c", f"from {module} import main; main()"]
 
 
 def python_environment() -> dict[str, str]:
@@ -84,7 +84,9 @@ def _supervise(command: list[str], candidate: Candidate, folder: Path, timeout: 
 def _last_complaint(log: Path) -> str:
     # On Windows, ONNX Runtime logs in UTF-16 beside other libraries' 8-bit text.
     text = log.read_bytes()[-20_000:].replace(b"\0", b"").decode(errors="replace")
-    lines = re.findall(r"(?im)^.*(?:error|fail|fatal|required|\[E:).*$", re.sub(r"\x1b\[[0-9;]*m", "", text))
+    lines = re.findall(
+        r"(?im)^(?!.*provider bridge).*(?:error|fail|fatal|required|\[E:).*$", re.sub(r"\x1b\[[0-9;]*m", "", text)
+    )
     return str(lines[-1]).strip()[-300:].rstrip(". ") if lines else ""
 
 
@@ -98,7 +100,3 @@ def main() -> NoReturn:
     outcome = run_trial(pickle.loads((folder / "job").read_bytes()))
     (folder / "outcome").write_text(json.dumps(asdict(outcome)))
     os._exit(0)  # Some drivers hang while unloading.
-
-
-if __name__ == "__main__":
-    main()

@@ -56,4 +56,6 @@ def _find(provider: Provider) -> tuple[str, str, str] | None:
         except (ImportError, OSError, RuntimeError) as error:
             raise ProviderError(f"its plugin is damaged: {first_line(error)}") from error
         return package.get_ep_name(), library, f"{stats.st_size}-{stats.st_mtime_ns}"
-    return windows_ml.ready_library(provider.ort_names) if windows_ml.is_installed() else None
+    return (
+        windows_ml.ready_library(provider.ort_names) if provider.from_windows_ml and windows_ml.is_installed() else None
+    )

@@ -39,6 +39,7 @@ _ROWS = (
         GPU_KINDS,
         f"It needs an NVIDIA GPU, NVIDIA's TensorRT libraries and the CUDA build: {_swap_runtime('cuda')}.",
         opener(cuda.tensorrt_providers),
+        from_windows_ml=True,
         timeout=_COMPILE_TIMEOUT,
     ),
     Provider(
@@ -47,6 +48,7 @@ _ROWS = (
         GPU_KINDS,
         f"It needs an AMD GPU, ROCm and the MIGraphX build: {_swap_runtime('migraphx')}.",
         opener(cache_options={"MIGraphXExecutionProvider": "migraphx_model_cache_dir"}),
+        from_windows_ml=True,
         timeout=_COMPILE_TIMEOUT,
     ),
     Provider(
@@ -64,6 +66,7 @@ _ROWS = (
         f"Windows ML: {_swap_runtime('windowsml')}, then run `onnxferry providers --install`.",
         ryzen_ai.open_engine,
         identify=ryzen_ai.identify,
+        from_windows_ml=True,
         timeout=_COMPILE_TIMEOUT,
         tolerance=0.1,  # It compiles fp32 to bf16.
     ),
@@ -74,6 +77,7 @@ _ROWS = (
         "It needs Intel hardware and its plugin: run `pip install onnxruntime-ep-openvino`.",
         opener(),
         plugin_package="onnxruntime_ep_openvino",
+        from_windows_ml=True,
         tolerance=0.05,  # Intel's GPUs and NPUs compute in fp16.
     ),
     Provider(

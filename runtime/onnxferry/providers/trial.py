@@ -16,6 +16,12 @@ from onnxferry.providers.sessions import compile_cache
 from onnxferry.timing import typical_seconds
 
 _TIMING_SECONDS = 0.03
+_DIRECTX_ERRORS = {
+    "887A0002": "there is no such GPU",
+    "887A0004": "no GPU here supports DirectX 12",
+    "887A0005": "the GPU was removed or reset",
+    "887A0006": "the GPU stopped responding",
+}
 
 
 def run_trial(candidate: Candidate) -> Outcome:
@@ -65,6 +71,9 @@ def describe_failure(error: Exception) -> str:
     if re.search(r"Unsupported model IR version|is till opset", text):
         version = re.search(r"IR version: \d+|Opset \d+", text)
         return f"the file is too new for this ONNX Runtime ({version[0] if version else 'its opset'})"
+    for code, meaning in _DIRECTX_ERRORS.items():
+        if code in text.upper():
+            return f"{meaning} (DirectX error {code})"
     # Drop the prefix, and the C++ source location and signature that come before the cause.
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
     return re.sub(r"\S*[\\/](\w+\.(?:cc|cpp|h))\b", r"\1", text)[:400].rstrip(". ")

@@ -55,8 +55,9 @@ def _handles(ort_names: Collection[str]) -> list[Any]:
     try:
         return [handle for handle in _catalog().find_all_providers() if handle.name.lower() in wanted]
     except OSError as error:
+        reason = "its library does not load" if isinstance(error, FileNotFoundError) else first_line(error)
         raise ProviderError(
-            f"Windows ML's catalog did not open ({first_line(error)}); it needs Windows 11 24H2 or later"
+            f"Windows ML's catalog did not open ({reason}); it needs Windows 11 24H2 or later"
         ) from error
 
 

@@ -50,7 +50,9 @@ def command(
     with showing_progress() as progress:
         if install:
             progress("Downloading providers", 0, 0)
-            names = windows_ml.install([name for row in PROVIDERS.values() for name in row.ort_names])
+            names = windows_ml.install(
+                [name for row in PROVIDERS.values() if row.from_windows_ml for name in row.ort_names]
+            )
             print(f"Ready: {', '.join(names) or 'none; Windows ML offers no provider for this PC'}.", file=sys.stderr)
         for done, name in enumerate(request.providers or PROVIDERS):
             progress("Trying providers", done, len(request.providers or PROVIDERS))

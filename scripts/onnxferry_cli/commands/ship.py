@@ -48,7 +48,9 @@ def command(
         check_model_folder(folder)
     with showing_progress() as progress:
         dataset = load_data(data, data_dir, progress)
-        checkpoint = train(dataset, run, TrainingOptions(**options), force=force, resume=resume, progress=progress)
+        checkpoint = train(
+            dataset, run, TrainingOptions(target=target, **options), force=force, resume=resume, progress=progress
+        )
     if is_follower():
         return
     views.show_training(checkpoint, run)

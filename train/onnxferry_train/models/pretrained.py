@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import nn
 
 from onnxferry.errors import DownloadError, OnnxFerryError, SettingError, first_line
 from onnxferry.preprocessing import Preprocessing
+from onnxferry_train.heads import head_of
 
 
 def is_pretrained(name: str) -> bool:
@@ -47,29 +49,37 @@ def build(name: str, classes: int, preprocessing: Preprocessing, download: bool 
     return module
 
 
-def native_preprocessing(name: str) -> Preprocessing:
+def whole_frame_preprocessing(name: str) -> Preprocessing:
+    """The size and normalisation that the weights expect, without their crop."""
     library, short_name = _split(name)
     if library == "timm":
         config = _timm_config(short_name)
-        channels, height, width = config["input_size"]
-        mode, fraction = config["crop_mode"], config["crop_pct"]
-        if mode != "center" and (mode, fraction) != ("squash", 1.0):
-            raise SettingError(
-                f"{name} crops in timm's {mode!r} mode, which onnxferry lacks: use `export()` from Python."
-            )
-        return Preprocessing(
-            (height, width),
-            channels,
-            config["mean"],
-            config["std"],
-            "crop" if mode == "center" else "stretch",
-            config["interpolation"],
-            min(1.0, fraction),
-        )
+        return Preprocessing(config["input_size"][1:], config["input_size"][0], config["mean"], config["std"])
     preset = _torchvision_weights(short_name).transforms()
-    side = preset.crop_size[0]
-    fraction = min(1.0, side / preset.resize_size[0])
-    return Preprocessing((side, side), 3, preset.mean, preset.std, "crop", preset.interpolation.value, fraction)
+    return Preprocessing((preset.crop_size[0],) * 2, 3, preset.mean, preset.std)
+
+
+def native_preprocessing(name: str) -> Preprocessing:
+    """The convention with which the weights were published."""
+    library, short_name = _split(name)
+    if library == "timm":
+        config = _timm_config(short_name)
+        mode, fraction, interpolation = config["crop_mode"], config["crop_pct"], config["interpolation"]
+    else:
+        preset = _torchvision_weights(short_name).transforms()
+        mode, fraction, interpolation = (
+            "center",
+            preset.crop_size[0] / preset.resize_size[0],
+            preset.interpolation.value,
+        )
+    if mode != "center" and (mode, fraction) != ("squash", 1.0):
+        raise SettingError(f"{name} crops in timm's {mode!r} mode, which onnxferry lacks: use `export()` from Python.")
+    return replace(
+        whole_frame_preprocessing(name),
+        resize="crop" if mode == "center" else "stretch",
+        interpolation=interpolation,
+        crop_fraction=min(1.0, fraction),
+    )
 
 
 def native_class_count(name: str) -> int:
@@ -90,12 +100,6 @@ def native_labels(name: str) -> tuple[str, ...]:
         raise SettingError(f"timm has no class names for {name}; give them with --labels.")
     info = ImageNetInfo(subset)
     return _distinct([info.index_to_description(index) for index in range(info.num_classes())])
-
-
-def head_of(module: nn.Module) -> tuple[str, nn.Linear | nn.Conv2d]:
-    """The name of the layer that gives the class scores, and that layer."""
-    layers = [(name, layer) for name, layer in module.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    return layers[-1]
 
 
 def _replace_head(module: nn.Module, classes: int) -> None:
@@ -153,5 +157,6 @@ def _fetching(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # Each library and its HTTP client has errors of its own.
         raise DownloadError(
-            f"Cannot get {name}: {first_line(error)}. Without a network, give its weights with --weights FILE."
+            f"Cannot get {name}: {first_line(error)}. Without a network, give its weights with --weights FILE, "
+            "or train --model compact."
         ) from error

@@ -1,0 +1,49 @@
+"""Start from a pretrained model: fit a new head on its features, and free only its later layers."""
+
+import time
+from collections.abc import Iterator
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from onnxferry.progress import Progress
+from onnxferry_train.batches import Batches
+from onnxferry_train.checkpoint import Epoch
+from onnxferry_train.heads import features_of, fit_linear, head_of
+
+MOST_IMAGES = 10_000
+"""Features of no more than this many are held in memory."""
+
+
+def freeze_early_layers(module: nn.Module, share: float) -> None:
+    parameters = list(module.parameters())
+    for parameter in parameters[: int(share * len(parameters))]:
+        parameter.requires_grad_(False)
+
+
+@torch.no_grad()
+def fit_head(module: nn.Module, training: Batches, validation: Batches | None, progress: Progress) -> Epoch:
+    """Logistic regression on features that are computed once."""
+    start, head = time.perf_counter(), head_of(module)[1]
+    features = features_of(module, _reported(training, progress))
+    weight, bias = fit_linear(features, training.targets, len(head.weight))
+    head.weight.copy_(weight.view_as(head.weight))
+    if head.bias is not None:
+        head.bias.copy_(bias)
+
+    def scores(features: torch.Tensor, targets: torch.Tensor) -> tuple[float, float]:
+        logits = functional.linear(features, weight, head.bias)
+        return functional.cross_entropy(logits, targets).item(), (logits.argmax(1) == targets).float().mean().item()
+
+    loss, accuracy = scores(features, training.targets)
+    held_out = scores(features_of(module, validation.in_order()), validation.targets) if validation else (None, None)
+    return Epoch(1, loss, accuracy, held_out[0], held_out[1], time.perf_counter() - start)
+
+
+def _reported(batches: Batches, progress: Progress) -> Iterator[torch.Tensor]:
+    done = 0
+    for images in batches.in_order():
+        progress("Computing features", done, len(batches))
+        yield images
+        done += len(images)
