@@ -19,6 +19,12 @@ QUANTISED_OPS = (
     *("Relu", "Clip", "Sigmoid", "Reshape", "Transpose", "Flatten"),
 )
 
+_USEFUL_INPUTS = {
+    frozenset({"HardSwish"}): (-3.0, np.inf),
+    frozenset({"Sigmoid", "Mul"}): (-8.0, np.inf),
+    frozenset({"Sigmoid"}): (-8.0, 8.0),
+}
+
 Ranges = Mapping[str, tuple[float, float]]
 
 
@@ -32,12 +38,26 @@ class _OneImage(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def ranges_from(extremes: Mapping[str, Array], quantile: float) -> Ranges:
+def ranges_from(model: ir.Model, extremes: Mapping[str, Array], quantile: float) -> Ranges:
     """Ranges that hold the extremes of that share of the images, and clip the rest."""
-    return {
+    ranges = {
         name: (float(np.quantile(seen[:, 0], 1 - quantile)), float(np.quantile(seen[:, 1], quantile)))
         for name, seen in extremes.items()
     }
+    # No levels are spent where the activation that follows is flat.
+    for node in model.graph:
+        value = node.outputs[0]
+        low, high = _USEFUL_INPUTS.get(frozenset(user.op_type for user in value.consumers()), (-np.inf, np.inf))
+        if value.name in ranges and _feeds_only_its_activation(value):
+            ranges[value.name] = max(low, ranges[value.name][0]), max(low, min(high, ranges[value.name][1]))
+    return ranges
+
+
+def _feeds_only_its_activation(value: ir.Value) -> bool:
+    """SiLU is a Sigmoid and a Mul, and that Mul must be by that Sigmoid."""
+    users = value.consumers()
+    products = [user for user in users if user.op_type == "Mul"]
+    return all(any(other.outputs[0] in product.inputs for other in users) for product in products)
 
 
 def quantise(model: ir.Model, ranges: Ranges, float_nodes: Collection[str], images: Pixels) -> ir.Model:

@@ -152,7 +152,7 @@ def test_raw_pixels_with_a_mean_are_exact_away_from_the_padding():
 def test_an_int8_stem_reads_the_image_with_no_conversion(wide, tmp_path):
     network = Network(mean=[0.5]).conv(16, pad=1).pool().conv(16).add("Relu").linear(4)
     model = rewrite(network.finish(), [flatten_channels_last, read_raw_pixels, *[widen_stem] * wide])
-    quantised = quantise(model, ranges_from(extremes(model, network.images), 1), [], network.images)
+    quantised = quantise(model, ranges_from(model, extremes(model, network.images), 1), [], network.images)
     options = session_options(1)
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
     open_session(to_bytes(quantised), options)
