@@ -21,7 +21,7 @@ from onnxferry_train.devices import available_devices
 def torch_contenders(module: nn.Module, info: ModelInfo, threads: int) -> list[Contender]:
     """PyTorch on each of its devices, then ONNX Runtime on PyTorch's stock export."""
     scores, preprocessing = Scores(module), info.preprocessing
-    contender = partial(Contender, precision="fp32", boundary=0.5 * _gives_probabilities(scores, info))
+    contender = partial(Contender, precision="fp32", boundary=0.5 * gives_probabilities(scores, info))
     weight_bytes = sum(tensor.nbytes for tensor in scores.state_dict().values())
     open_eager = partial(open_pytorch, cloudpickle.dumps(scores), preprocessing, threads)
     eager = [
@@ -33,7 +33,7 @@ def torch_contenders(module: nn.Module, info: ModelInfo, threads: int) -> list[C
     return [*eager, contender("ONNX Runtime, stock", "cpu", open=open_stock, file_bytes=len(stock))]
 
 
-def _gives_probabilities(scores: Scores, info: ModelInfo) -> bool:
+def gives_probabilities(scores: Scores, info: ModelInfo) -> bool:
     """Which reading of the module's scores gives the file's probes. Raises if neither does."""
     found = scores.scores(info.preprocessing.normalise(probe_images(info.preprocessing.shape)))
     expected = softmax(np.array(info.probe_logits, np.float32))

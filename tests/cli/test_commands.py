@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 from support import class_folders, cli, python, save, with_metadata
 
 from onnxferry_cli.main import COMMANDS
@@ -32,6 +33,7 @@ def test_ship_goes_from_pictures_to_a_model_and_its_next_command_works(tmp_path,
     # The folder has no splits, and the model has seen most of it.
     assert (evaluation["split"], evaluation["count"], evaluation["accuracy"]) == ("test", 8, 1)
     (run,) = (tmp_path / "runs").iterdir()
+    assert "Größe" in (run / "report.html").read_text("utf-8")
     again = cli("ship", "模型 é", "--out", run)
     assert (again.exit_code, again.stdout) == (1, "")
     assert "--force" in again.stderr
@@ -155,3 +157,14 @@ def test_help_loads_nothing_heavy():
     assert not {"torch", "onnxruntime", "scipy", "matplotlib"} & {
         line.split()[-1] for line in result.stderr.splitlines()
     }
+
+
+def test_show_saves_what_the_model_saw_and_overwrites_nothing(model, classifier, sample, tmp_path):
+    pages = [
+        save(tmp_path / name / "x.png", 255 - sample.test.images[index, ..., 0]) for index, name in enumerate("ab")
+    ]
+    for _ in range(2):
+        assert cli("predict", model, *pages, "--show", tmp_path / "seen").exit_code == 0
+    assert sorted(path.name for path in (tmp_path / "seen").iterdir()) == ["x-2.seen.png", "x.seen.png"]
+    with Image.open(tmp_path / "seen" / "x-2.seen.png") as seen:
+        assert seen.tobytes() == classifier.preprocessing.apply(pages[1]).tobytes()

@@ -83,3 +83,31 @@ def wine_environment(prefix):
         "WINEDEBUG": "-all",
         "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=d;{native}",
     }
+
+
+def synthetic_report(folder, classifier, sample, classes):
+    """A report about made-up answers, with hostile and long names for its classes and files."""
+    from dataclasses import replace
+
+    from onnxferry.data import Samples
+    from onnxferry.model_files import Model, ModelFile
+    from onnxferry_bench import evaluate
+    from onnxferry_bench.report import write_report
+
+    labels = [
+        "<script>document.title='run'</script>",
+        '猫 "onerror=$x^2$',
+        *(f"class {n} " + "long " * (n % 9) for n in range(classes - 2)),
+    ]
+    picture = save(folder / "a'b&amp;.png", sample.test.images[0, ..., 0])
+    random = np.random.default_rng(0)
+    targets = np.arange(max(300, 3 * classes)) % classes
+    evaluation = replace(
+        evaluate(classifier, sample),
+        labels=tuple(labels),
+        samples=Samples(np.full(len(targets), str(picture), object), targets),
+        predicted=(targets + (random.random(len(targets)) < 0.2)) % classes,
+        confidence=random.uniform(0.5, 1, len(targets)).astype(np.float32),
+    )
+    write_report(folder / "report.html", Model((ModelFile("model.int8.onnx", b"", classifier.info),)), evaluation)
+    return folder / "report.html"

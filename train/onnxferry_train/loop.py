@@ -17,11 +17,13 @@ from onnxferry_train.batches import Batches
 from onnxferry_train.checkpoint import Epoch
 from onnxferry_train.devices import has_fast_bf16
 from onnxferry_train.heads import rarity_weights
+from onnxferry_train.muon import Muon
 from onnxferry_train.recipes import Recipe
 from onnxferry_train.state import TrainingState
 from onnxferry_train.team import Team
 
 _WARM_UP = 0.05
+_MUON_RATE = 0.05
 _AUGMENTED = 0.85  # The last steps see the images as they will be at run time.
 _LEAST_PATIENCE = 8
 _STEPS_PER_REPORT = 10
@@ -34,9 +36,12 @@ class TrainingError(OnnxFerryError):
 def new_state(module: nn.Module, recipe: Recipe) -> TrainingState:
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     if recipe.optimiser == "sgd":
-        return TrainingState(module, torch.optim.SGD(parameters, recipe.learning_rate, momentum=0.9))
-    adamw = torch.optim.AdamW(parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
-    return TrainingState(module, adamw)
+        return TrainingState(module, [torch.optim.SGD(parameters, recipe.learning_rate, momentum=0.9)])
+    # The first convolution has too few inputs for an orthogonal update to make sense.
+    filters = [parameter for parameter in parameters if parameter.ndim == 4][1:] if recipe.optimiser == "muon" else []
+    others = [parameter for parameter in parameters if all(parameter is not taken for taken in filters)]
+    adamw = torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+    return TrainingState(module, [adamw, Muon(filters, _MUON_RATE)] if filters else [adamw])
 
 
 def fit(
@@ -68,17 +73,17 @@ def fit(
         for step, whole_batch in enumerate(np.array_split(order, steps), epoch * steps):
             rows: Indices = team.share(whole_batch)
             done = step / (recipe.epochs * steps)
-            if not recipe.plain:
-                rise = (step + 1) / (_WARM_UP * recipe.epochs * steps)
-                state.optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, rise, (1 - done) / (1 - _WARM_UP))
+            pace = min(1, (step + 1) / (_WARM_UP * recipe.epochs * steps), (1 - done) / (1 - _WARM_UP))
             images, targets = training.images(rows), training.targets[rows]
             images = training.normalise(augment(images, recipe.augment if done < _AUGMENTED else ()))
             with bf16:
                 logits = forward(images)
             loss = _loss(logits.float(), targets, class_weights, recipe.label_smoothing)
-            state.optimiser.zero_grad()
+            module.zero_grad()
             loss.backward()
-            state.optimiser.step()
+            for optimiser in state.optimisers:
+                optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * (1 if recipe.plain else pace)
+                optimiser.step()
             totals[0] += loss.detach() * len(rows)
             totals[1] += (logits.argmax(1) == targets).sum()
             totals[2] += len(rows)

@@ -18,7 +18,7 @@ class Recipe:
     least_steps: int = 0
     """A small data set gets more epochs, to reach this many steps."""
     augment: tuple[str, ...] = ()
-    optimiser: Literal["adamw", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
     weight_decay: float = 0.05
     label_smoothing: float = 0.1
     shuffle: bool = True
@@ -38,21 +38,20 @@ class Recipe:
 
 
 _FROM_SCRATCH = {
-    "fast": Recipe(4, 128, 1e-2, least_steps=200),
-    "default": Recipe(5, 128, 6e-3, least_steps=320, augment=("shift",)),
-    "best": Recipe(24, 128, 4e-3, least_steps=1500, augment=("shift", "erase")),
+    "fast": Recipe(3, 128, 3e-3, 200, optimiser="muon"),
+    "default": Recipe(6, 128, 3e-3, 320, ("shift",), optimiser="muon"),
+    "best": Recipe(20, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon"),
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {
     "fast": Recipe(0, 16, 2e-4, frozen_share=0.5),
-    "default": Recipe(3, 16, 2e-4, 260, ("rotate", "light"), most_epochs=12, frozen_share=0.5),
+    "default": Recipe(3, 16, 1.5e-4, 380, ("rotate", "light"), most_epochs=12, frozen_share=0.5),
     "best": Recipe(8, 16, 2e-4, 800, ("shift", "rotate", "light"), most_epochs=30, frozen_share=0.0),
 }
 _TUTORIALS = {
     "fashion-cnn": Recipe(30, 100, 1e-3, weight_decay=0, label_smoothing=0, shuffle=False, plain=True),
     "lenet": Recipe(5, 100, 1e-2, optimiser="sgd", weight_decay=0, label_smoothing=0, plain=True),
 }
-_RATE_WITHOUT_NORMALISATION = 2e-3
 
 
 def find_recipe(name: str, model: str) -> Recipe:
@@ -62,5 +61,5 @@ def find_recipe(name: str, model: str) -> Recipe:
             raise SettingError(f"The tutorial recipe goes only with --model {' or '.join(_TUTORIALS)}.")
         return _TUTORIALS[model]
     recipe = (_FROM_PRETRAINED if is_pretrained(model) else _FROM_SCRATCH)[name]
-    # Their wide linear layers have no batch norm to steady them.
-    return replace(recipe, learning_rate=_RATE_WITHOUT_NORMALISATION) if model in _TUTORIALS else recipe
+    # Muon needs a batch norm after each layer, which these lack.
+    return replace(recipe, optimiser="adamw", learning_rate=2e-3) if model in _TUTORIALS else recipe

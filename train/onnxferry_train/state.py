@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_SAVES = 5
 @dataclass
 class TrainingState:
     module: nn.Module
-    optimiser: torch.optim.Optimizer
+    optimisers: list[torch.optim.Optimizer]
     history: list[Epoch] = field(default_factory=list)
     best_weights: dict[str, torch.Tensor] = field(default_factory=dict)
     best_epoch: int = 0
@@ -33,7 +33,8 @@ class TrainingState:
 
     def save(self, path: Path, settings: dict[str, Any]) -> None:
         groups = {"module": self.module.state_dict(), "best": self.best_weights}
-        groups |= {str(index): moments for index, moments in self.optimiser.state_dict()["state"].items()}
+        for number, optimiser in enumerate(self.optimisers):
+            groups |= {f"{number}.{index}": moments for index, moments in optimiser.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
         progress = {"history": self.history, "best_epoch": self.best_epoch, "best_score": self.best_score}
         save_tensors(tensors, {"settings": settings, **progress}, path)
@@ -47,16 +48,13 @@ class TrainingState:
         require_same_settings(fields.get("settings", {}), settings, path)
         self.module.load_state_dict(groups.pop("module"))
         self.best_weights = groups.pop("best")
-        parameters = self.optimiser.param_groups[0]["params"]
-        # A fused optimiser needs each moment laid out in memory as its parameter is.
-        moments = {
-            int(index): {
-                name: torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor
-                for name, tensor in named.items()
-            }
-            for index, named in groups.items()
-        }
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+        for number, optimiser in enumerate(self.optimisers):
+            for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
+                # A fused optimiser needs each moment laid out in memory as its parameter is.
+                optimiser.state[parameter] = {
+                    name: torch.empty_like(parameter).copy_(tensor) if tensor.ndim else tensor.to(parameter.device)
+                    for name, tensor in groups.get(f"{number}.{index}", {}).items()
+                }
         self.history = [Epoch(**epoch) for epoch in fields["history"]]
         self.best_epoch, self.best_score = fields["best_epoch"], fields["best_score"]
 

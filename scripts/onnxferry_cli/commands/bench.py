@@ -1,11 +1,9 @@
-import importlib.util
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from onnxferry.errors import install_hint
 from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
 from onnxferry_cli.text import print_json
 
@@ -70,16 +68,14 @@ def _pytorch_model(
     model: Path, source: str | None, architecture: str | None, weights: Path | None
 ) -> tuple[Any, str | None]:
     """The original module, or why there is none."""
-    from onnxferry.model_files import model_path, read_model
+    from onnxferry.model_files import read_model
+    from onnxferry_cli.original import checkpoint_beside
 
     info = read_model(model).info
     if source is None:
-        if importlib.util.find_spec("torch") is None or importlib.util.find_spec("onnxscript") is None:
-            return None, f"they need the train extra; {install_hint('train')}"
-        path = model_path(model).resolve()
-        checkpoint = (path if path.is_dir() else path.parent).parent / "checkpoint.safetensors"
-        if not checkpoint.exists():
-            return None, "there is no checkpoint beside the model; name one with --source"
+        checkpoint, why_not = checkpoint_beside(model)
+        if checkpoint is None:
+            return None, why_not
         source = str(checkpoint)
     from onnxferry_export.sources import Hints, load_source
 

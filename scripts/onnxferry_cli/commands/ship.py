@@ -23,19 +23,23 @@ def command(
     max_drop: float,
     **options: Any,
 ) -> None:
-    """Train, export and benchmark: from labelled images to a model folder.
+    """Train, export, benchmark and report: from labelled images to a model folder.
 
     DATA is fashion-sample (the default), fashion-mnist, mnist, a folder of IDX files, a folder with a
     sub-folder for each class, or a CSV list of paths and labels.
     """
     run = run_folder(out, resume)
-    folder = run / "model"
+    folder, report = run / "model", run / "report.html"
+    from onnxferry_export import export  # First, since its error names the extra that brings all the rest.
+
+    # isort: split
+    from onnxferry import Classifier
     from onnxferry.data import load_data
     from onnxferry.model_files import read_model
-    from onnxferry_bench import compare
+    from onnxferry_bench import compare, evaluate
+    from onnxferry_bench.report import check_report_path, write_report
     from onnxferry_cli import views
     from onnxferry_cli.console import showing_progress
-    from onnxferry_export import export
     from onnxferry_export.folder import check_model_folder
     from onnxferry_export.pipeline import check_target
     from onnxferry_train import TrainingOptions, train
@@ -46,6 +50,7 @@ def command(
     if not is_follower():
         check_run_folder(run, force or resume)
         check_model_folder(folder)
+        check_report_path(report)
     with showing_progress() as progress:
         dataset = load_data(data, data_dir, progress)
         checkpoint = train(
@@ -69,8 +74,12 @@ def command(
     views.show_files(read_model(folder), f"Exported to {folder}")
     with showing_progress() as progress:
         comparison = compare(checkpoint.module, folder, dataset if len(dataset.test) else None, progress=progress)
+        progress("Writing the report", 0, 0)
+        with Classifier(folder) as classifier:
+            evaluation = evaluate(classifier, dataset, split="test" if len(dataset.test) else "train")
+        write_report(report, read_model(folder), evaluation, comparison, checkpoint)
     views.show_comparison(comparison)
-    print(f"The model to hand on is {folder}. Next, try:")
+    print(f"The model to hand on is {folder}, and the report is {report}. Next, try:")
     print(f"  {_program()} evaluate {quoted(folder)} {data_arguments(data, data_dir)}")
     print(f"  {_program()} predict {quoted(folder)} YOUR_PICTURE.png")
 

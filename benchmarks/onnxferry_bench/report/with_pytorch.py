@@ -1,0 +1,51 @@
+"""The parts of the report that need the checkpoint, and so PyTorch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from onnxferry.arrays import Indices
+from onnxferry.data import Samples
+from onnxferry.data.store import batch_rows
+from onnxferry_bench.report.charts import line_chart
+from onnxferry_bench.report.galleries import Galleries, Tile
+from onnxferry_bench.report.pictures import as_grey, data_address, with_heat
+from onnxferry_train import Checkpoint
+from onnxferry_train.activation_maps import activation_maps
+
+_RIGHT_ANSWERS, _MISTAKES, _FEATURE_MAPS = 7, 3, 19
+
+
+@torch.no_grad()
+def pytorch_answers(checkpoint: Checkpoint, samples: Samples) -> Indices:
+    preprocessing = checkpoint.spec.preprocessing
+    batches = samples.batches(preprocessing, max(1, batch_rows(preprocessing.shape) // 3))
+    answers = [checkpoint.module(torch.from_numpy(preprocessing.normalise(batch))).argmax(1) for batch in batches]
+    return torch.cat(answers).numpy()
+
+
+def training_sections(checkpoint: Checkpoint, galleries: Galleries) -> dict[str, Any]:
+    sections: dict[str, Any] = {"checkpoint": checkpoint}
+    history = checkpoint.history
+    epochs = [epoch.number for epoch in history]
+    for measure in ("loss", "accuracy") if len(history) > 1 else ():
+        series = {"training": measure, "validation": f"validation_{measure}"}
+        lines = {name: (epochs, [getattr(epoch, field) for epoch in history]) for name, field in series.items()}
+        lines = {name: line for name, line in lines.items() if None not in line[1]}
+        sections[f"{measure}_chart"] = line_chart(lines, "epoch", measure, False, measure == "accuracy")
+
+    evaluation = galleries.evaluation
+    right = galleries.spread(np.flatnonzero(evaluation.predicted == evaluation.samples.targets), _RIGHT_ANSWERS)
+    rows = right + galleries.worst_mistakes()[:_MISTAKES]
+    images = np.stack([galleries.pixels(row) for row in rows])
+    if maps := activation_maps(checkpoint.module, galleries.preprocessing.normalise(images)):
+        sections["evidence"] = [
+            Tile(data_address(with_heat(image, heat)), galleries.answer(row), "right" if row in right else "wrong")
+            for row, image, heat in zip(rows, images, maps.evidence, strict=True)
+        ]
+        sections["feature_maps"] = [Tile(data_address(images[0]), "input")] + [
+            Tile(data_address(as_grey(plane)), f"channel {number}")
+            for number, plane in enumerate(maps.first_layer[0, :_FEATURE_MAPS])
+        ]
+    return sections

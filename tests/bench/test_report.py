@@ -1,0 +1,81 @@
+import re
+import shutil
+
+import numpy as np
+import torch
+from support import cli, synthetic_report
+from torch import nn
+
+from onnxferry.model_files import read_model
+from onnxferry_bench import evaluate
+from onnxferry_bench.report import write_report
+from onnxferry_bench.report.confusion import confusion
+from onnxferry_train import load_checkpoint
+from onnxferry_train.activation_maps import activation_maps
+
+ALWAYS = ["verdict", "samples", "confusion", "classes", "right", "mistakes", "disagreement", "calibration"]
+
+
+def sections(path):
+    return set(re.findall(r'<(?:header|section) id="(\w+)"', path.read_text("utf-8")))
+
+
+def test_the_matrix_is_in_class_order_and_each_row_sums_to_one():
+    labels = ["zebra", "ant", "mole"]
+    targets = np.repeat([0, 1, 2], [10, 2, 4])
+    predicted = np.array([0] * 7 + [1] * 3 + [1, 2] + [0, 2, 2, 2])
+    found = confusion(targets, predicted, labels)
+    assert found.columns == labels
+    assert found.rows == [
+        ("zebra", [(7, 0.7), (3, 0.3), (0, 0)]),
+        ("ant", [(0, 0), (1, 0.5), (1, 0.5)]),
+        ("mole", [(1, 0.25), (0, 0), (3, 0.75)]),
+    ]
+
+
+def test_with_many_classes_the_matrix_keeps_the_worst_and_true_shares():
+    targets = np.repeat(np.arange(100), 10)
+    predicted = targets.copy()
+    predicted[targets == 90] = [90] * 3 + [95] * 6 + [50]
+    predicted[:400:10] += 1
+    found = confusion(targets, predicted, list(map(str, range(100))))
+    row = dict(zip(found.columns, dict(found.rows)["90"], strict=True))
+    assert (len(found.columns), row["90"], row["95"], row["any other"]) == (17, (3, 0.3), (6, 0.6), (1, 0.1))
+
+
+def test_a_checkpoint_adds_curves_and_maps(run, model, classifier, sample, tmp_path):
+    evaluation, path = evaluate(classifier, sample), tmp_path / "report.html"
+    write_report(path, read_model(model), evaluation)
+    assert sections(path) == set(ALWAYS)
+    write_report(path, read_model(model), evaluation, checkpoint=load_checkpoint(run))
+    assert sections(path) == {*ALWAYS, "training", "maps"}
+    text = path.read_text("utf-8")
+    assert f"<strong>{evaluation.accuracy:.1%}</strong>" in text
+    assert {address[:5] for address in re.findall(r'(?:src|href)="([^#][^"]*)"', text)} == {"data:"}
+
+
+def test_evaluate_writes_a_report_but_not_over_a_strangers_file(model, tmp_path):
+    alone, path = shutil.copytree(model, tmp_path / "model"), tmp_path / "r.html"
+    assert cli("evaluate", alone, "fashion-sample", "--report", path).exit_code == 0
+    assert sections(path) == {*ALWAYS, "speed"}
+    path.write_text("mine")
+    assert cli("evaluate", alone, "fashion-sample", "--report", path).exit_code == 1
+    assert path.read_text() == "mine"
+
+
+def test_names_stay_text(classifier, sample, tmp_path):
+    text = synthetic_report(tmp_path, classifier, sample, 3).read_text("utf-8")
+    assert "&lt;script&gt;" in text
+    assert "<script" not in text
+    assert '"onerror=' not in text
+
+
+def test_the_activation_map_points_at_the_evidence():
+    module = nn.Sequential(
+        nn.Conv2d(1, 1, 1, bias=False), nn.ReLU(inplace=True), nn.Flatten(), nn.Linear(64, 2, bias=False)
+    )
+    with torch.no_grad():
+        module[0].weight.fill_(1)
+        module[3].weight.copy_(torch.eye(64)[[2 * 8 + 5, 0]] * torch.tensor([[2], [1]]) + 7)
+    (evidence,) = activation_maps(module, np.ones((1, 1, 8, 8), np.float32)).evidence
+    assert np.argwhere(evidence > 0).tolist() == [[2, 5]]

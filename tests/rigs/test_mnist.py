@@ -1,0 +1,58 @@
+"""What people try on a digit model."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import encoded, noise
+
+from onnxferry import Classifier
+from onnxferry.data import load_data
+from onnxferry_bench import evaluate
+from onnxferry_export import export
+from onnxferry_train import TrainingOptions, train
+
+
+@pytest.fixture(scope="module")
+def mnist(rig):
+    return load_data("mnist", rig("mnist"))
+
+
+@pytest.fixture(scope="module")
+def digits(mnist, tmp_path_factory):
+    run = tmp_path_factory.mktemp("digits")
+    trained = train(mnist, run, TrainingOptions(recipe="fast", device="cpu"))
+    export(trained.module, run / "model", labels=mnist.labels, preprocessing=trained.spec.preprocessing, data=mnist)
+    return Classifier(run)
+
+
+def test_centring_changes_no_test_image(digits, mnist, rig):
+    np.testing.assert_array_equal(mnist.test.pixels(digits.preprocessing), mnist.test.images)
+    fashion = load_data("fashion-mnist", rig("fashion-mnist"))
+    np.testing.assert_array_equal(fashion.test.pixels(digits.preprocessing), fashion.test.images)
+    assert evaluate(digits, mnist).accuracy > 0.988
+
+
+def test_a_small_dark_digit_off_centre_on_noisy_paper_is_read(digits, mnist):
+    random, right = np.random.default_rng(0), 0
+    for image, target in zip(mnist.test.images[:100], mnist.test.targets, strict=False):
+        ink = np.zeros((240, 320))
+        top, left = random.integers(0, 180, 2)
+        ink[top : top + 56, left : left + 56] = Image.fromarray(image[..., 0]).resize((56, 56))
+        page = 170 - ink / 2 + np.linspace(-15, 15, 320) + random.normal(0, 10, ink.shape)
+        right += digits.predict(encoded(page.clip(0, 255).astype(np.uint8), "JPEG")).label == str(target)
+    assert right >= 95
+
+
+def test_a_black_digit_on_a_transparent_background_is_read(digits, mnist):
+    for image in mnist.test.images[:20]:
+        layer = np.concatenate([np.zeros((28, 28, 3), np.uint8), image], axis=2)
+        assert digits.predict(encoded(layer)).label == digits.predict(255 - image).label == digits.predict(image).label
+
+
+def test_clothes_noise_and_blank_pages_are_flagged(digits, mnist, sample):
+    def flagged(images):
+        return np.mean([prediction.unfamiliar for prediction in digits.predict_many(images)])
+
+    blanks = [np.full((100, 80), level, np.uint8) for level in range(0, 256, 15)]
+    assert min(flagged(sample.test.images), flagged(noise(100, 28, 28)), flagged(blanks)) >= 0.9
+    assert flagged(mnist.test.images) <= 0.02
