@@ -6,7 +6,7 @@ shown test images.
 
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,7 @@ def measure(data: Dataset, classes: int, strangers: Dataset) -> str:
             max_drop=100,
         )
         classifier = Classifier(run, precision="fp32")
-    shown = {
+    shown: dict[str, Collection[ImageSource]] = {
         "its own classes": known.test.images,
         "the set's other classes": data.test.images[data.test.targets >= classes],
         f"{strangers.named_set}": strangers.test.images[:300],

@@ -54,6 +54,8 @@ def compare(
     samples = None if data is None else held_out_samples(load_data(data, data_dir, progress), info)[1]
     progress("Checking providers", 0, 0)
     contenders, left_out = _our_contenders(exported, provider, threads)
+    if samples is None:
+        left_out.append("accuracy and agreement: they need labelled data.")
     if module is not None:
         progress("Making the stock export", 0, 0)
         with needs_extra("train", "Comparing with PyTorch"):

@@ -10,7 +10,6 @@ import numpy as np
 from onnxferry.arrays import Indices, Pixels
 from onnxferry.data import Dataset
 from onnxferry.data.store import PixelStore
-from onnxferry.errors import DataError
 from onnxferry.preprocessing import Preprocessing
 from onnxferry.progress import Progress
 
@@ -33,14 +32,16 @@ class Evidence:
     """The gate images' classes; None if the data is not labelled with the model's."""
 
 
-def gather(data: Dataset, labels: Sequence[str], preprocessing: Preprocessing, progress: Progress) -> Evidence:
+def gather(data: Dataset, labels: Sequence[str], preprocessing: Preprocessing, progress: Progress) -> Evidence | None:
+    """None if there are too few images outside the test split."""
     labelled = len(data.unknown_to(labels)) < len(data.labels) / 2
     if labelled:
         data = data.relabelled(labels)
     else:
         _log.warning("The classes of %s are not the model's, so only agreement with fp32 is measured.", data.name)
     if not (len(data.train) and len(data.validation)):
-        raise DataError(f"{data.name} has too few images outside its test split to calibrate and check a file.")
+        _log.warning("%s has too few images outside its test split to calibrate and check a file.", data.name)
+        return None
 
     # The gate gets the first thousand validation images, and two thirds of a large split.
     order = np.random.default_rng(0).permutation(len(data.validation))

@@ -86,7 +86,7 @@ def export(
             result.files["fp32"] = replace(info, trained_on=dataset.fingerprint)
             contents = _add_variants(result, fp32, evidence, max_drop, progress)
         else:
-            result.left_out = dict.fromkeys(VARIANTS, "there was no data to check it on")
+            result.left_out = dict.fromkeys(VARIANTS, "there were no images to check it on")
         if target == "ryzen-ai" and "npu" in result.left_out:
             raise ExportError(f"The NPU's file, which --target ryzen-ai requires, failed: {result.left_out['npu']}.")
         notes = [f"{FILE_NAMES[kind]} is left out: {reason}." for kind, reason in result.left_out.items()]

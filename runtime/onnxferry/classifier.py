@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -119,7 +119,7 @@ class Classifier:
         """Classify lazily and in order, reading a few images a thread ahead. A bad one yields a Failure."""
         if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
             raise SettingError("predict_many takes a list or iterator of images; for one image, use predict.")
-        tasks = chunked(((image, self._snapshot(image)) for image in images), _IMAGES_PER_TASK)
+        tasks = chunked(((image, self._reader(image)) for image in images), _IMAGES_PER_TASK)
         return (result for done in map_ahead(self._predict_task, tasks, self._request.threads) for result in done)
 
     def close(self) -> None:
@@ -140,22 +140,23 @@ class Classifier:
         reopen = partial(Classifier, cache_dir=cache_dir, probe_timeout=asked.probe_timeout)
         return reopen, (self._model, asked.providers or "auto", asked.precision, asked.goal, asked.threads)
 
-    def _snapshot(self, image: ImageSource) -> ImageSource | OnnxFerryError:
-        """Take what the caller's iterator may close or overwrite before a worker gets to it."""
-        if isinstance(image, np.ndarray):
-            return image.copy()
+    def _reader(self, image: ImageSource) -> Callable[[], Pixels | OnnxFerryError]:
+        """A worker's way to the pixels. What the caller's iterator may close or overwrite is taken now."""
         if isinstance(image, Image.Image) or hasattr(image, "read"):
-            return self._pixels(image)
-        return image
+            pixels = self._pixels(image)
+            return lambda: pixels
+        return partial(self._pixels, image.copy() if isinstance(image, np.ndarray) else image)
 
-    def _pixels(self, image: ImageSource | OnnxFerryError) -> Pixels | OnnxFerryError:
+    def _pixels(self, image: ImageSource) -> Pixels | OnnxFerryError:
         try:
-            return image if isinstance(image, OnnxFerryError) else self.preprocessing.apply(image)
+            return self._apply(image)
         except (ImageError, InstallError) as error:
             return error
 
-    def _predict_task(self, task: list[tuple[ImageSource, Any]]) -> list[Prediction | Failure]:
-        decoded = [self._pixels(snapshot) for _, snapshot in task]
+    def _predict_task(
+        self, task: list[tuple[ImageSource, Callable[[], Pixels | OnnxFerryError]]]
+    ) -> list[Prediction | Failure]:
+        decoded = [read() for _, read in task]
         readable = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
         if readable:
             logits, choice = self._run(np.stack(readable), alone=True)

@@ -125,7 +125,9 @@ def test_commands_work_without_torch_or_say_what_to_install(model, picture):
         ["providers"],
     ):
         assert python("-c", WITHOUT_TORCH, *command).returncode == 0
-    assert "Left out PyTorch" in python("-c", WITHOUT_TORCH, "bench", model, "--batch", 1).stdout
+    table = python("-c", WITHOUT_TORCH, "bench", model, "--batch", 1).stdout
+    assert "Left out PyTorch" in table
+    assert "answers on 1,000 images" in table
     for command in (["train"], ["ship"], ["export", model]):
         result = python("-c", WITHOUT_TORCH, *command)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)

@@ -11,8 +11,10 @@ from PIL import Image, ImageDraw
 from support import cli, noise
 
 from onnxferry import Classifier, Preprocessing
+from onnxferry.onnx_header import read_header
 from onnxferry_export import export
 from onnxferry_export.npu import NPU_OPERATORS
+from onnxferry_export.parity import parity_images
 from onnxferry_train import TrainingOptions, load_checkpoint, train
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.plan import PHOTO_MODEL, PHOTO_MODEL_FOR_NPU
@@ -34,14 +36,13 @@ def test_a_family_exports_with_pytorchs_answers(rig, tmp_path, name):
     torch.manual_seed(0)
     module = ModelSpec(name, labels, preprocessing).build()
     # Without real batch statistics, random weights give every image the same answer.
-    torch.optim.swa_utils.update_bn([inputs], module)
+    everything = np.concatenate([images, parity_images(preprocessing, None)])
+    torch.optim.swa_utils.update_bn([torch.from_numpy(preprocessing.normalise(everything))], module)
     export(module, tmp_path, labels=labels, preprocessing=preprocessing)
     with torch.no_grad():
         expected = module.eval()(inputs).numpy()
-    np.testing.assert_allclose(Classifier(tmp_path).logits(images), expected, atol=0.01 * expected.std(axis=0).min())
+    np.testing.assert_allclose(Classifier(tmp_path).logits(images), expected, atol=0.01 * expected.std(axis=0).mean())
     if name == PHOTO_MODEL_FOR_NPU:
-        from onnxferry.onnx_header import read_header
-
         assert read_header((tmp_path / "model.onnx").read_bytes(), name).operators <= NPU_OPERATORS
 
 

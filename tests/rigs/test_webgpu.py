@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 from support import python, save
@@ -61,3 +62,23 @@ def test_the_hardware_test_passes_on_it_and_fails_without_it(onnxferry, pytestco
     result = onnxferry("webgpu", program=script)
     assert (result.returncode, result.stdout.count("\nok ")) == (0, 7)
     assert onnxferry("npu", program=script).returncode == 1
+
+
+def test_a_frozen_app_tries_it_without_starting_itself_again(rig, model, picture, pytestconfig, tmp_path):
+    app = tmp_path / "app.py"
+    example = (pytestconfig.rootpath / "examples" / "sort_pictures.py").read_text()
+    app.write_text(f"open({str(tmp_path / 'starts')!r}, 'a').write('started ')\n{example}")
+    subprocess.run([rig("freezer") / "bin" / "pyinstaller", "--log-level", "ERROR", app], cwd=tmp_path, check=True)
+    (driver,) = rig("mesa").glob("share/vulkan/icd.d/lvp_icd*.json")
+    # The driver needs its own C++ library, which is newer than the one that PyInstaller packs.
+    for library in (tmp_path / "dist").rglob("libstdc++*"):
+        library.unlink()
+    environment = {
+        "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1",
+        "VK_ICD_FILENAMES": str(driver),
+        "ONNXFERRY_CACHE": str(tmp_path / "cache"),
+    }
+    command = [tmp_path / "dist" / "app" / "app", model / "model.onnx", picture.parent]
+    output = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, timeout=300).stdout
+    assert "webgpu with model.onnx: works" in output
+    assert (tmp_path / "starts").read_text() == "started "

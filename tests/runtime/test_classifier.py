@@ -111,6 +111,17 @@ def test_predict_many_is_safe_with_an_iterator_that_reuses_its_buffer(classifier
     np.testing.assert_array_equal(logits, classifier.logits(sample.test.images[:40]).repeat(2, axis=0))
 
 
+def test_predict_many_prepares_each_kind_of_input_once(model, tmp_path, picture):
+    crop = {"style": "plain", "resize": "crop", "crop_fraction": 0.5}
+    file = with_metadata(
+        model / "model.onnx", tmp_path / "m.onnx", lambda fields, _: fields["preprocessing"].update(crop)
+    )
+    classifier = Classifier(file)
+    with Image.open(picture) as image:
+        for result in classifier.predict_many([picture, image, np.asarray(image), io.BytesIO(picture.read_bytes())]):
+            np.testing.assert_allclose(result.logits, classifier.predict(picture).logits, atol=1e-4)
+
+
 def test_one_file_works_alone_under_any_name(model, tmp_path, picture, classifier):
     for name in ("model.onnx", "model.int8.onnx", "model.fp16.onnx"):
         alone = Classifier(shutil.copy(model / name, tmp_path / "模型 é.bin"))

@@ -41,7 +41,9 @@ def new_state(module: nn.Module, recipe: Recipe) -> TrainingState:
     filters = [parameter for parameter in parameters if parameter.ndim == 4][1:] if recipe.optimiser == "muon" else []
     others = [parameter for parameter in parameters if all(parameter is not taken for taken in filters)]
     adamw = torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
-    return TrainingState(module, [adamw, Muon(filters, _MUON_RATE)] if filters else [adamw])
+    return TrainingState(
+        module, [adamw, Muon(filters, _MUON_RATE * math.sqrt(recipe.batch_size / 128))] if filters else [adamw]
+    )
 
 
 def fit(

@@ -38,9 +38,9 @@ class Recipe:
 
 
 _FROM_SCRATCH = {
-    "fast": Recipe(3, 128, 3e-3, 200, optimiser="muon"),
-    "default": Recipe(6, 128, 3e-3, 320, ("shift",), optimiser="muon"),
-    "best": Recipe(20, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon"),
+    "fast": Recipe(3, 192, 3e-3, 140, optimiser="muon"),
+    "default": Recipe(7, 128, 3e-3, 320, ("shift",), optimiser="muon"),
+    "best": Recipe(15, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon"),
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {

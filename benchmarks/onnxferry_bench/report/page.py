@@ -1,11 +1,13 @@
 """Gather the report's sections, and write the page."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup, escape
 from sklearn.metrics import precision_recall_fscore_support
 
 from onnxferry import Classifier
@@ -25,12 +27,7 @@ if TYPE_CHECKING:
     from onnxferry_train import Checkpoint
 
 _MARK = b'<meta name="generator" content="onnxferry">'
-_USES = {
-    "fp32": "Any device. The reference for the others.",
-    "int8": "CPUs.",
-    "fp16": "GPUs: DirectML, CUDA, MIGraphX and others.",
-    "npu": "Ryzen AI NPUs.",
-}
+_USES = {"fp32": "Any device", "int8": "CPUs", "fp16": "GPUs", "npu": "Ryzen AI NPUs"}
 _CALIBRATION_BINS = 10
 _LEAST_IN_BIN = 5
 
@@ -91,7 +88,13 @@ def write_report(
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters |= {"duration": readable, "share": "{:.1%}".format, "number": "{:,.0f}".format}
+    environment.filters["with_code"] = _with_code
     write_whole(path, environment.get_template("page.html").render(sections).encode(errors="replace"))
+
+
+def _with_code(text: str) -> Markup:
+    """A message, with the commands that it has in backticks set as code."""
+    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _answers(file: ModelFile, evaluation: Evaluation) -> Indices:

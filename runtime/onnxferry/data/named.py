@@ -1,6 +1,7 @@
 """The data sets that have a name: what they are, where they are kept, and how they are fetched."""
 
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from onnxferry.data.idx import PARTS, IdxFile, file_name, find_idx_files, idx_da
 from onnxferry.download import download
 from onnxferry.errors import DataError, DownloadError
 from onnxferry.preprocessing import Preprocessing
-from onnxferry.progress import Progress
+from onnxferry.progress import Progress, silent
 from onnxferry.storage import cache_folder, write_whole
 
 SAMPLE_FOLDER = Path(__file__).with_name("fashion_sample")
@@ -78,6 +79,16 @@ def recognise(files: dict[str, IdxFile]) -> str | None:
     for name, named in NAMED_SETS.items():
         if all(file.sha256 == named.sha256[PARTS.index(part)] for part, file in files.items()):
             return name
+    return None
+
+
+def named_set_at_hand(fingerprint: str | None, data_dir: Path | None) -> str | None:
+    """The named set with that fingerprint, if it needs no download."""
+    for name in NAMED_SETS if fingerprint else ():
+        if len(find_idx_files(_folder(name, data_dir))) == len(PARTS):
+            with suppress(DataError):
+                if load_named(name, data_dir, silent).fingerprint == fingerprint:
+                    return name
     return None
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from onnxferry.model_files import read_model
 from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
 from onnxferry_cli.text import print_json
 
@@ -17,7 +18,9 @@ def _parse_batches(_context: click.Context, _option: click.Parameter, texts: tup
 @click.option("--source", help="The PyTorch model, as export takes it.  [default: the run beside MODEL]")
 @click.option("--model", "architecture", help="The model that a bare state dict in --source is for.")
 @click.option("--weights", type=PATH, metavar="FILE", help="The weights for a factory or a name in --source.")
-@click.option("--data", help="Labelled images, for accuracy and agreement.")
+@click.option(
+    "--data", help="Labelled images, for accuracy and agreement.  [default: the model's named set, if at hand]"
+)
 @data_dir_option
 @provider_option
 @click.option("--batch", multiple=True, callback=_parse_batches, metavar="N[,N]", help="[default: 1, and 256 or 16]")
@@ -37,6 +40,7 @@ def command(
 
     MODEL may also be a plain .onnx classifier, which is timed as it is.
     """
+    from onnxferry.data.named import named_set_at_hand
     from onnxferry.plain_onnx import is_plain_onnx
     from onnxferry_bench import compare
     from onnxferry_bench.plain import compare_plain
@@ -47,6 +51,7 @@ def command(
     with showing_progress() as progress:
         if not is_plain_onnx(model):
             module, why_not = _pytorch_model(model, source, architecture, weights)
+            data = data or named_set_at_hand(read_model(model).info.trained_on, data_dir)
             comparison = compare(
                 module, model, data, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
             )
@@ -68,7 +73,6 @@ def _pytorch_model(
     model: Path, source: str | None, architecture: str | None, weights: Path | None
 ) -> tuple[Any, str | None]:
     """The original module, or why there is none."""
-    from onnxferry.model_files import read_model
     from onnxferry_cli.original import checkpoint_beside
 
     info = read_model(model).info

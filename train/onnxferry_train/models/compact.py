@@ -9,6 +9,7 @@ Layer = Sequence[int]
 """(output channels, kernel size, stride)."""
 
 LAYERS: dict[str, list[Layer]] = {
+    "tiny": [(16, 4, 2), (32, 3, 2), (64, 3, 2)],
     "fast": [(16, 4, 2), (32, 3, 2), (32, 3, 1), (64, 3, 2)],
     "default": [(32, 4, 2), (32, 3, 1), (64, 3, 2), (64, 3, 2)],
     "best": [(48, 4, 2), (48, 3, 1), (64, 3, 1), (96, 3, 2), (96, 3, 1), (128, 3, 2)],
@@ -16,9 +17,9 @@ LAYERS: dict[str, list[Layer]] = {
 _LARGEST_MAP = 8
 
 
-def layers_for(recipe: str, size: tuple[int, int]) -> list[Layer]:
-    """The recipe's layers, with more halving steps for images above 32 pixels."""
-    layers = list(LAYERS[recipe])
+def layers_for(width: str, size: tuple[int, int]) -> list[Layer]:
+    """One of `LAYERS`, with more halving steps for images above 32 pixels."""
+    layers = list(LAYERS[width])
     side = max(size) / 2 ** sum(stride == 2 for _, _, stride in layers)
     while side > _LARGEST_MAP:
         layers.append((min(128, layers[-1][0] + 32), 3, 2))
