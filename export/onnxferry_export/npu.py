@@ -52,10 +52,14 @@ def for_one_image(core: ir.Model) -> ir.Model:
     return model
 
 
+def obstacles(single_image: ir.Model) -> list[str]:
+    return list(filter(None, [refused_operators(single_image), missing_quark()]))
+
+
 def npu_candidates(core: ir.Model, normalised: Floats) -> Iterator[tuple[ir.Model, str]]:
     model = for_one_image(core)
-    if obstacles := list(filter(None, [refused_operators(model), missing_quark()])):
-        raise LeftOutError(", and ".join(obstacles))
+    if reasons := obstacles(model):
+        raise LeftOutError(", and ".join(reasons))
     # In another process and folder: Quark logs, compiles code and writes files where it runs.
     with tempfile.TemporaryDirectory(prefix="onnxferry-") as folder:
         onnx.save(to_proto(model), Path(folder, "float.onnx"))

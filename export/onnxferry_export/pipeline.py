@@ -24,7 +24,7 @@ from onnxferry_export.evidence import Evidence, gather
 from onnxferry_export.folder import check_model_folder, write_model_folder
 from onnxferry_export.fp32 import Fp32, make_fp32
 from onnxferry_export.gate import DEFAULT_MAX_DROP, Baseline, Gate
-from onnxferry_export.npu import for_one_image, missing_quark, refused_operators
+from onnxferry_export.npu import for_one_image, missing_quark, obstacles, refused_operators
 from onnxferry_export.running import run_all
 from onnxferry_export.sealing import seal
 from onnxferry_export.variants import VARIANTS, Inputs, calibrated, make_variant
@@ -87,6 +87,7 @@ def export(
             contents = _add_variants(result, fp32, evidence, max_drop, progress)
         else:
             result.left_out = dict.fromkeys(VARIANTS, "there were no images to check it on")
+            result.left_out["npu"] = ", and ".join([result.left_out["npu"], *obstacles(for_one_image(fp32.core))])
         if target == "ryzen-ai" and "npu" in result.left_out:
             raise ExportError(f"The NPU's file, which --target ryzen-ai requires, failed: {result.left_out['npu']}.")
         notes = [f"{FILE_NAMES[kind]} is left out: {reason}." for kind, reason in result.left_out.items()]

@@ -162,8 +162,9 @@ def test_a_full_disk_leaves_the_folder_as_it_was(model, tmp_path, monkeypatch, e
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
 
 
-def test_without_quark_the_note_says_which_chips_still_work(tmp_path, monkeypatch, sample, run):
+def test_without_quark_the_note_says_which_chips_still_work(tmp_path, monkeypatch, sample):
     monkeypatch.setitem(sys.modules, "quark", None)
+    assert "Strix and Krackan" in export(tiny(), tmp_path, labels=LABELS, preprocessing=PREPROCESSING).left_out["npu"]
     with pytest.raises(OnnxFerryError, match=r"\.\[quark\].*Strix and Krackan"):
         export(tiny(), tmp_path, labels=LABELS, preprocessing=PREPROCESSING, data=sample, target="ryzen-ai")
 

@@ -71,6 +71,14 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(small, tmp_path, options)
     assert same_weights(resumed, train(small, tmp_path / "broken", options, resume=True))
 
 
+def test_the_bf16_path_learns_and_keeps_fp32_weights(small, tmp_path, monkeypatch):
+    for module in ("loop", "heads"):
+        monkeypatch.setattr(f"onnxferry_train.{module}.has_fast_bf16", lambda device: True)
+    checkpoint = train(small, tmp_path, QUICK)
+    assert {parameter.dtype for parameter in checkpoint.module.parameters()} == {torch.float32}
+    assert accuracy(checkpoint, small.validation) > 0.55
+
+
 def test_a_checkpoint_is_replaced_only_with_force_and_a_strangers_never(small, tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     train(small, tmp_path, QUICK)

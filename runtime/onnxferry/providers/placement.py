@@ -1,6 +1,7 @@
 """Find out where a session's nodes went. A provider can attach and still take none of them."""
 
 import json
+import re
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -41,7 +42,7 @@ def share_on_device(session: Any) -> float:
     if len(on_cpu) == len(nodes):
         raise ProviderError("it attached but took no node, so the model would run on the CPU")
     # The outer casts and Quantize/Dequantize pair stay on the CPU in a healthy NPU model.
-    if heavy := [op_type for op_type in on_cpu if "Conv" in op_type or "MatMul" in op_type]:
+    if heavy := [op_type for op_type in on_cpu if re.search("Conv|Gemm|MatMul", op_type)]:
         raise ProviderError(f"it left {len(heavy)} {' and '.join(sorted(set(heavy)))} node(s) on the CPU")
     return 1 - len(on_cpu) / len(nodes)
 
