@@ -219,6 +219,8 @@ def test_a_csv_list_reads_however_it_was_saved(tmp_path, text):
         (b"path,label,split\na.png,cat,dev\n", "split 'dev'"),
         (b"path,label,label\na.png,cat,dog\n", "two columns"),
         (b"a,b,c\n1,2,3\n", "no header"),
+        (b"path,group\na.png,g1\nb.png,g2\n", "no header row with the columns path and label"),
+        (b"path,label\na.png,cat\nb.png,cat.\n", "spell it one way"),
         ("path,label\na.png,Größe".encode("cp1252"), "CSV UTF-8"),
     ],
 )

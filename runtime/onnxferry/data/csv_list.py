@@ -22,6 +22,7 @@ _COLUMNS = {
     "split": ("split", "subset"),
     "group": ("group",),
 }
+_NOT_LABELS = {*_COLUMNS["split"], *_COLUMNS["group"], "id", "index"}
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
@@ -54,7 +55,7 @@ def _parse(path: Path, text: str) -> Listing:
         where = f"{path}, line {line}"
         if not (name and label):
             raise DataError(f"{where} has no {'label' if name else 'path'}.")
-        if "\n" in name + label or "\0" in name or (header and any(row[len(header) :])):
+        if "\n" in name + label or "\0" in name + label or (header and any(row[len(header) :])):
             raise DataError(f"{where} does not fit the header: look for a stray {separator!r} or quotation mark.")
         spelling, seen_at = spellings.setdefault(loose_name(label), (label, line))
         if spelling != label:
@@ -78,7 +79,7 @@ def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:
     tops = {separator: list(islice(_rows(text[:100_000], separator), _ROWS_ABOVE_HEADER)) for separator in _SEPARATORS}
     for separator, top in tops.items():
         for line, row in top:
-            titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
+            titles = list(map(_title, row))
             columns = {
                 column: titles.index(title)
                 for column, names in _COLUMNS.items()
@@ -94,8 +95,14 @@ def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:
             filled = [index for index, cell in enumerate(row) if cell]
             if len(filled) == 2 and sum(is_image_name(row[index]) for index in filled) == 1:
                 image, label = sorted(filled, key=lambda index: not is_image_name(row[index]))
-                return separator, {"path": image, "label": label}, line, []
+                above = {_title(cell) for at, cells in top if at < line for cell in cells[label : label + 1]}
+                if not above & _NOT_LABELS:
+                    return separator, {"path": image, "label": label}, line, []
     raise DataError(f"{path} has no header row with the columns path and label.")
+
+
+def _title(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -119,7 +119,7 @@ class Dataset:
 
 def loose_name(label: str) -> str:
     """A class name without the differences that file systems and typing bring: `T-shirt_top`, `t-shirt/top`."""
-    name = unicodedata.normalize("NFC", label).replace("_", " ").replace("/", " ").strip()
+    name = unicodedata.normalize("NFKC", label).replace("_", " ").replace("/", " ").strip().rstrip(".") or label
     return name.casefold() if len(name) > 1 else name  # `a` and `A` can be two classes.
 
 
