@@ -64,7 +64,7 @@ def pci_ids() -> str:
         events = "".join(path.read_text() for path in Path("/sys/bus/pci/devices").glob("*/uevent"))
         return re.sub(r"PCI_ID=(\w+):", r"VEN_\1&DEV_", events)
     command = [
-        Path(os.environ["SYSTEMROOT"], "System32", "pnputil.exe"),
+        str(Path(os.environ["SYSTEMROOT"], "System32", "pnputil.exe")),
         "/enum-devices",
         "/bus",
         "PCI",
