@@ -46,7 +46,9 @@ def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) ->
     ink = _ink(np.asarray(grey.reduce(max(1, max(grey.size) // _WORKING_SIDE)), np.float32))
     frame = Image.new("L", (width, height))
     if ink.any():
-        shape = _fitted(_cropped(ink), width * object_fraction, height * object_fraction)
+        # MNIST's strokes are saturated, where Fashion-MNIST's products have one brightest pixel.
+        white_percentile = 97 if object_fraction < 1 else 100
+        shape = _fitted(_cropped(ink), width * object_fraction, height * object_fraction, white_percentile)
         frame.paste(shape, _corner(shape, frame, by_mass=object_fraction < 1))
     return frame.convert(image.mode)
 
@@ -112,11 +114,11 @@ def _extent(profile: Floats) -> tuple[int, int]:
     return int(parts[0, 0]), int(parts[-1, 1])
 
 
-def _fitted(ink: Floats, width: float, height: float) -> Image.Image:
+def _fitted(ink: Floats, width: float, height: float, white_percentile: float) -> Image.Image:
     scale = min(height / ink.shape[0], width / ink.shape[1])
     new_height, new_width = (max(1, round(side * scale)) for side in ink.shape)
-    levels = np.asarray(Image.fromarray(ink).resize((new_width, new_height), Image.Resampling.BICUBIC))
-    white = max(float(np.percentile(levels[levels > 0], 97)), 1.0)
+    levels = np.asarray(Image.fromarray(ink).resize((new_width, new_height), Image.Resampling.LANCZOS))
+    white = max(float(np.percentile(levels[levels > 0], white_percentile)), 1.0)
     return Image.fromarray((levels * (255 / white)).clip(0, 255).round().astype(np.uint8))
 
 

@@ -161,14 +161,18 @@ def test_centring_leaves_a_named_sets_own_images_alone(sample):
     np.testing.assert_array_equal(images.pixels(NAMED_SETS["fashion-sample"].preprocessing), images.images)
 
 
-def test_a_product_on_white_gets_the_label_of_its_original(classifier, sample):
-    agreed = 0
-    for number, image in enumerate(sample.test.images[:200]):
+def test_a_product_on_white_is_read_as_well_as_its_original(classifier, sample):
+    originals, pages = sample.test.take(slice(500)), []
+    for number, image in enumerate(originals.images):
         page = Image.new("L", (400, 300), 255)
         product = Image.fromarray(255 - image[..., 0]).resize((168, 168), Image.Resampling.BICUBIC)
-        page.paste(product, (20 + number, 15 + number // 2))
-        agreed += classifier.predict(page.convert("RGB")).label == classifier.predict(image).label
-    assert agreed >= 180
+        page.paste(product, (20 + number % 200, 15 + number % 100))
+        pages.append(page)
+    plain, on_white = (
+        np.mean([each.logits.argmax() for each in classifier.predict_many(images)] == originals.targets)
+        for images in (originals.images, pages)
+    )
+    assert on_white > plain - 0.03 > 0.75
 
 
 @pytest.mark.parametrize("level", [0, 140, 255])
