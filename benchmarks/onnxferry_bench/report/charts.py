@@ -30,7 +30,9 @@ def line_chart(lines: Mapping[str, Line], x_label: str, y_label: str, x_is_share
         figure = Figure((4.2, 2.9), layout="constrained")
         axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
         for (name, (x, y)), colour in zip(lines.items(), _SERIES, strict=False):
-            axes.plot(x, y, color=colour, label=name, marker="o" if 2 < len(x) < 25 else None, markersize=4)
+            axes.plot(
+                x, y, color=colour, label=name, marker="o" if name != "perfect" and len(x) < 25 else None, markersize=4
+            )
         if x_is_share:
             axes.xaxis.set_major_formatter(PercentFormatter(1))
         else:
