@@ -9,7 +9,7 @@ from onnxferry.cpus import usable_cpus
 from onnxferry.errors import ModelError, ProviderError, SettingError
 from onnxferry.ort import open_session, session_options
 from onnxferry.plain_onnx import PlainOnnx
-from onnxferry.probes import probe_error, probe_images
+from onnxferry.probes import TOLERANCES, probe_error, probe_images
 from onnxferry.progress import Progress
 from onnxferry.providers import placement
 from onnxferry.providers.discovery import find_devices
@@ -21,7 +21,7 @@ from onnxferry_bench.contenders import Contender, Runner
 from onnxferry_bench.race import race
 from onnxferry_bench.results import Comparison
 
-_TOLERANCE = 0.12  # The file may be int8.
+_TOLERANCE = TOLERANCES["int8"]  # The file may be int8.
 
 
 def compare_plain(path: Path, provider: str, batch_sizes: Sequence[int], progress: Progress) -> Comparison:

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from onnxferry.arrays import Pixels
 from onnxferry_export.errors import LeftOutError
-from onnxferry_export.graph import OPSET, Editor, constant, copy_of, set_attributes, tidy
+from onnxferry_export.graph import OPSET, Editor, constant, set_attributes, tidy
 from onnxferry_export.running import extremes
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
@@ -28,7 +28,7 @@ def fp16_candidates(model: ir.Model, images: Pixels) -> Iterator[tuple[ir.Model,
         if weight.dtype == FLOAT and (values := constant(weight)) is not None:
             peaks[name] = float(np.abs(values).max(initial=0))
     too_large = {name for name, peak in peaks.items() if not peak * _HEADROOM < _LARGEST}
-    half = copy_of(model)
+    half = model.clone()
     in_float = {
         node for node in half.graph if any(each and each.name in too_large for each in (*node.inputs, *node.outputs))
     }

@@ -13,7 +13,7 @@ from onnxferry.providers.trial import describe_failure
 from onnxferry_export.adopt import adopt
 from onnxferry_export.capture import Scores, capture
 from onnxferry_export.errors import ExportError, quietly
-from onnxferry_export.graph import copy_of, tidy, to_bytes
+from onnxferry_export.graph import tidy, to_bytes
 from onnxferry_export.interface import give_logits, require_matching_labels, take_pixels
 from onnxferry_export.opset import to_opset_17
 from onnxferry_export.parity import check_parity, parity_images
@@ -42,7 +42,7 @@ def make_fp32(original: nn.Module | PlainOnnx, classes: int, preprocessing: Prep
     with quietly():
         core = tidy(to_opset_17(optimizer.optimize(graph)))
     are_probabilities = give_logits(core, scores, classes)
-    model = copy_of(rewrite(tidy(core), EXACT))
+    model = rewrite(tidy(core), EXACT).clone()
     take_pixels(model, preprocessing)
     rewrite(model, EXACT)
     try:

@@ -123,10 +123,6 @@ def tidy(model: ir.Model) -> ir.Model:
     return model
 
 
-def copy_of(model: ir.Model) -> ir.Model:
-    return model.clone()
-
-
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     proto: onnx.ModelProto = ir.to_proto(model)
     proto.ir_version = IR_VERSION

@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxferry.arrays import Floats, Pixels
-from onnxferry_export.graph import Array, consumer, copy_of, name_of, tidy, to_bytes
+from onnxferry_export.graph import Array, consumer, name_of, tidy, to_bytes
 from onnxferry_export.layers import Layer, as_layer, layers
 from onnxferry_export.quantiser import quantise, ranges_from
 from onnxferry_export.rewrites import rewrite
@@ -46,7 +46,7 @@ class Builder:
         self.stages = min(_MOST_STAGES, len(layers(model)))
 
     def stems(self) -> list[str]:
-        trial = copy_of(self._model)
+        trial = self._model.clone()
         if not read_raw_pixels(trial):
             return ["float"]
         return ["float", "int8", *["widened"] * widen_stem(tidy(trial))]
@@ -83,7 +83,7 @@ class Builder:
         return self._built[repr(form)]
 
     def _reshaped(self, form: Form) -> ir.Model:
-        model = copy_of(self._model)
+        model = self._model.clone()
         for layer in layers(model):
             if _key(layer) in form.ranks:
                 low_rank(model, layer, self._components[_key(layer)], form.ranks[_key(layer)])

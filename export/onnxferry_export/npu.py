@@ -14,7 +14,7 @@ from onnxferry.arrays import Floats
 from onnxferry.errors import install_hint
 from onnxferry.providers.child import python_command, python_environment
 from onnxferry_export.errors import LeftOutError
-from onnxferry_export.graph import copy_of, tidy, to_proto
+from onnxferry_export.graph import tidy, to_proto
 from onnxferry_export.interface import fix_batch
 
 # Those marked for XINT8 in AMD's table of supported operators for Ryzen AI 1.8.
@@ -47,7 +47,7 @@ def refused_operators(single_image: ir.Model) -> str | None:
 
 
 def for_one_image(core: ir.Model) -> ir.Model:
-    model = fix_batch(copy_of(core), 1)
+    model = fix_batch(core.clone(), 1)
     model.graph.inputs[0].name = "image"
     return model
 

@@ -58,7 +58,7 @@ def _open(source: ImageSource, files: ExitStack) -> Image.Image:
     if isinstance(source, Image.Image):
         return source
     if isinstance(source, np.ndarray):
-        return _from_array(source)
+        return from_array(source)
     if isinstance(source, str | os.PathLike):
         return _from_file(files.enter_context(Path(source).open("rb")))
     if isinstance(source, bytes | bytearray | memoryview):
@@ -70,7 +70,7 @@ def _open(source: ImageSource, files: ExitStack) -> Image.Image:
     )
 
 
-def _from_array(array: Pixels) -> Image.Image:
+def from_array(array: Pixels) -> Image.Image:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,)):
         raise ImageError(
             "wanted a uint8 array (0 to 255) shaped [height, width] or [height, width, 3], "

@@ -4,15 +4,14 @@ import io
 from itertools import count
 from pathlib import Path
 
-from PIL import Image
-
 from onnxferry import Preprocessing
+from onnxferry.images import from_array
 from onnxferry.storage import writing_to
 
 
 def save_seen(source: str, preprocessing: Preprocessing, folder: Path) -> None:
-    pixels, file = preprocessing.apply(source), io.BytesIO()
-    Image.fromarray(pixels[..., 0] if preprocessing.channels == 1 else pixels).save(file, "PNG")
+    file = io.BytesIO()
+    from_array(preprocessing.apply(source)).save(file, "PNG")
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for number in count(1):

@@ -11,7 +11,7 @@ from onnxferry_export import export, variants
 from onnxferry_export.confidence import fit_temperature, unfamiliar_threshold
 from onnxferry_export.evidence import gather
 from onnxferry_export.gate import Baseline, Gate
-from onnxferry_export.graph import copy_of, tidy
+from onnxferry_export.graph import tidy
 from onnxferry_export.rewrites.refit_head import find_head
 from onnxferry_train import load_checkpoint
 
@@ -56,7 +56,7 @@ def test_calibration_search_and_gate_share_no_image(sample):
 
 def test_a_file_that_fails_is_left_out_with_both_figures(run, sample, tmp_path, monkeypatch):
     def spoiled(inputs):
-        model = copy_of(inputs.fp32.model)
+        model = inputs.fp32.model.clone()
         head = find_head(model)
         head.rebuild(model, head.weight, head.bias + 5 * np.eye(10)[0])
         yield tidy(model), "a fault"

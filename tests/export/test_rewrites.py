@@ -8,7 +8,7 @@ from support import noise
 
 from onnxferry import Preprocessing
 from onnxferry.ort import open_session, session_options
-from onnxferry_export.graph import Editor, attribute, copy_of, nodes, tidy, to_bytes
+from onnxferry_export.graph import Editor, attribute, nodes, tidy, to_bytes
 from onnxferry_export.interface import take_pixels
 from onnxferry_export.layers import layers
 from onnxferry_export.quantiser import quantise, ranges_from
@@ -180,7 +180,7 @@ def test_refitting_the_head_makes_up_for_changed_features(count):
     network = Network((8, 8)).conv(2).add("Relu").linear(3)
     network.images = noise(count, 8, 8, 1)
     model = network.finish()
-    spoiled = copy_of(model)
+    spoiled = model.clone()
     stem = find_stem(spoiled)
     stem.rebuild(spoiled, 0.8 * stem.weight, stem.bias + 0.1)
     before = np.abs(network.run(tidy(spoiled)) - network.expected).mean()

@@ -8,13 +8,14 @@ import numpy as np
 from PIL import Image
 
 from onnxferry.arrays import Floats, Pixels
+from onnxferry.images import from_array
 
 _SIDE = 160
 _LARGEST_LOSSLESS_SIDE = 64
 
 
 def data_address(pixels: Pixels) -> str:
-    image, file = _as_image(pixels), io.BytesIO()
+    image, file = from_array(pixels), io.BytesIO()
     format_name = "png" if max(image.size) <= _LARGEST_LOSSLESS_SIDE else "jpeg"
     image.thumbnail((_SIDE, _SIDE))
     image.save(file, format_name, quality=80)
@@ -23,7 +24,7 @@ def data_address(pixels: Pixels) -> str:
 
 def with_heat(pixels: Pixels, heat: Floats) -> Pixels:
     """The image in grey, coloured where `heat` is high."""
-    grey = _as_image(pixels).convert("L").convert("RGB")
+    grey = from_array(pixels).convert("L").convert("RGB")
     scale = _SIDE / max(grey.size)
     size = (max(1, round(grey.width * scale)), max(1, round(grey.height * scale)))
     smooth = np.asarray(Image.fromarray(heat).resize(size, Image.Resampling.BICUBIC)).clip(0, 1)
@@ -37,7 +38,3 @@ def with_heat(pixels: Pixels, heat: Floats) -> Pixels:
 
 def as_grey(plane: Floats) -> Pixels:
     return np.asarray(255 * (plane - plane.min()) / max(np.ptp(plane), 1e-12), np.uint8)[..., None]
-
-
-def _as_image(pixels: Pixels) -> Image.Image:
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

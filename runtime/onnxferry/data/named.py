@@ -82,13 +82,13 @@ def recognise(files: dict[str, IdxFile]) -> str | None:
     return None
 
 
-def named_set_at_hand(fingerprint: str | None, data_dir: Path | None) -> str | None:
+def named_set_at_hand(fingerprint: str | None, data_dir: Path | None) -> Dataset | None:
     """The named set with that fingerprint, if it needs no download."""
     for name in NAMED_SETS if fingerprint else ():
         if len(find_idx_files(_folder(name, data_dir))) == len(PARTS):
             with suppress(DataError):
-                if load_named(name, data_dir, silent).fingerprint == fingerprint:
-                    return name
+                if (data := load_named(name, data_dir, silent)).fingerprint == fingerprint:
+                    return data
     return None
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from onnxferry.metadata import ModelInfo
 from onnxferry.model_files import read_model
 from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
 from onnxferry_cli.text import print_json
@@ -50,10 +51,11 @@ def command(
     why_not = None
     with showing_progress() as progress:
         if not is_plain_onnx(model):
-            module, why_not = _pytorch_model(model, source, architecture, weights)
-            data = data or named_set_at_hand(read_model(model).info.trained_on, data_dir)
+            info = read_model(model).info
+            module, why_not = _pytorch_model(model, info, source, architecture, weights)
+            labelled = data or named_set_at_hand(info.trained_on, data_dir)
             comparison = compare(
-                module, model, data, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
+                module, model, labelled, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
             )
         elif data or source:
             raise click.UsageError(
@@ -70,12 +72,11 @@ def command(
 
 
 def _pytorch_model(
-    model: Path, source: str | None, architecture: str | None, weights: Path | None
+    model: Path, info: ModelInfo, source: str | None, architecture: str | None, weights: Path | None
 ) -> tuple[Any, str | None]:
     """The original module, or why there is none."""
     from onnxferry_cli.original import checkpoint_beside
 
-    info = read_model(model).info
     if source is None:
         checkpoint, why_not = checkpoint_beside(model)
         if checkpoint is None:
