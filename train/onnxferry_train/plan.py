@@ -43,10 +43,7 @@ class TrainingOptions:
 def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recipe]:
     _require_trainable(data)
     name = options.model or _default_model(data, options)
-    recipe = find_recipe(options.recipe, name).fitted_to(len(data.train))
-    width = options.recipe
-    if (name, data.named_set, options.recipe) == ("compact", "mnist", "fast"):  # Digits need far less.
-        recipe, width = replace(recipe, epochs=2), "tiny"
+    recipe = find_recipe(options.recipe, name, data.named_set).fitted_to(len(data.train))
     if options.epochs is not None:
         if options.epochs < 1:
             raise SettingError(f"epochs must be 1 or more, not {options.epochs}.")
@@ -60,7 +57,7 @@ def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recip
         resize=options.resize or preprocessing.resize,
         style=options.style or preprocessing.style,
     )
-    model_options = {"layers": layers_for(width, preprocessing.size)} if name == "compact" else {}
+    model_options = {"layers": layers_for(recipe.width, preprocessing.size)} if name == "compact" else {}
     return ModelSpec(name, data.labels, preprocessing, model_options), recipe
 
 

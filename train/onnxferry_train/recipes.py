@@ -23,6 +23,8 @@ class Recipe:
     label_smoothing: float = 0.1
     shuffle: bool = True
     most_epochs: int = 150
+    width: str = "default"
+    """The size of `compact`."""
     frozen_share: float | None = None
     """For a pretrained model, the share of its layers, from the input, that stay as they are."""
     plain: bool = False
@@ -38,9 +40,14 @@ class Recipe:
 
 
 _FROM_SCRATCH = {
-    "fast": Recipe(3, 192, 3e-3, 140, optimiser="muon"),
+    "fast": Recipe(3, 192, 3e-3, 140, optimiser="muon", width="fast"),
     "default": Recipe(7, 128, 3e-3, 320, ("shift",), optimiser="muon"),
-    "best": Recipe(15, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon"),
+    "best": Recipe(25, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon", width="best"),
+}
+# What is known of a named set: digits need far less, and a mirrored garment keeps its class.
+_COMPACT_ON_NAMED_SETS: dict[tuple[str | None, str], Recipe] = {
+    ("mnist", "fast"): replace(_FROM_SCRATCH["fast"], epochs=2, width="tiny"),
+    ("fashion-mnist", "best"): replace(_FROM_SCRATCH["best"], augment=("shift", "flip", "erase")),
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {
@@ -54,12 +61,14 @@ _TUTORIALS = {
 }
 
 
-def find_recipe(name: str, model: str) -> Recipe:
+def find_recipe(name: str, model: str, named_set: str | None) -> Recipe:
     require_choice("recipe", name, RECIPE_NAMES)
     if name == "tutorial":
         if model not in _TUTORIALS:
             raise SettingError(f"The tutorial recipe goes only with --model {' or '.join(_TUTORIALS)}.")
         return _TUTORIALS[model]
+    if model == "compact" and (named_set, name) in _COMPACT_ON_NAMED_SETS:
+        return _COMPACT_ON_NAMED_SETS[named_set, name]
     recipe = (_FROM_PRETRAINED if is_pretrained(model) else _FROM_SCRATCH)[name]
     # Muon needs a batch norm after each layer, which these lack.
     return replace(recipe, optimiser="adamw", learning_rate=2e-3) if model in _TUTORIALS else recipe
