@@ -42,12 +42,12 @@ class Recipe:
 _FROM_SCRATCH = {
     "fast": Recipe(3, 192, 3e-3, 140, optimiser="muon", width="fast"),
     "default": Recipe(7, 128, 3e-3, 320, ("shift",), optimiser="muon"),
-    "best": Recipe(25, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon", width="best"),
+    "best": Recipe(15, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon", width="best"),
 }
-# What is known of a named set: digits need far less, and a mirrored garment keeps its class.
+# Digits need far less.
 _COMPACT_ON_NAMED_SETS: dict[tuple[str | None, str], Recipe] = {
     ("mnist", "fast"): replace(_FROM_SCRATCH["fast"], epochs=2, width="tiny"),
-    ("fashion-mnist", "best"): replace(_FROM_SCRATCH["best"], augment=("shift", "flip", "erase")),
+
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {
