@@ -3,15 +3,14 @@
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from onnxferry.errors import ModelError, OutputError
 from onnxferry.metadata import FILE_NAMES, METADATA_KEY
-from onnxferry.model_files import read_onnx_bytes
+from onnxferry.model_files import STAGING, ModelFile, read_onnx_bytes, staged_file
 from onnxferry.onnx_header import read_header
 from onnxferry.storage import write_whole, writing_to
-
-_STAGING = ".onnxferry-partial"
 
 
 def check_model_folder(folder: Path) -> None:
@@ -33,23 +32,34 @@ def write_model_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Every file is complete on disk before any earlier one is touched. The caller holds the output lock."""
     check_model_folder(folder)
     is_new = not folder.exists()
-    staging = folder.with_name(f".{folder.name}{_STAGING}") if is_new else folder / _STAGING
-    shutil.rmtree(staging, ignore_errors=True)
-    try:
-        with writing_to(folder):
+    staging, main = folder.with_name(f".{folder.name}{STAGING}") if is_new else folder / STAGING, FILE_NAMES["fp32"]
+    with writing_to(folder):
+        _settle(folder, staging)
+        try:
             for kind, content in files.items():
                 write_whole(staging / FILE_NAMES[kind], content)
             if is_new:
                 staging.rename(folder)
                 return
-            # model.onnx goes first. From then on, the runtime passes over the older files by their id.
-            for kind, name in FILE_NAMES.items():
-                if kind in files:
-                    (staging / name).replace(folder / name)
-                else:
-                    (folder / name).unlink(missing_ok=True)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+            # The one step that switches exports: the runtime then takes the files with the new id, staged or not.
+            (staging / main).replace(folder / main)
+            for kind in FILE_NAMES.keys() - files.keys():
+                (folder / FILE_NAMES[kind]).unlink(missing_ok=True)
+        finally:
+            _settle(folder, staging)
+
+
+def _settle(folder: Path, staging: Path) -> None:
+    """Move in the staged files that belong with the folder's `model.onnx`, and drop any others."""
+    if not staging.exists():
+        return
+    main, *others = (folder / name for name in FILE_NAMES.values())
+    with suppress(ModelError):
+        info = ModelFile.read(main).info
+        for path in others:
+            if staged := staged_file(path, info):
+                staged.replace(path)
+    shutil.rmtree(staging)
 
 
 def _is_ours(path: Path) -> bool:

@@ -11,7 +11,7 @@ from torch import nn
 from onnxferry.data import Dataset, load_data
 from onnxferry.errors import SettingError, require_choice
 from onnxferry.labels import checked_labels
-from onnxferry.metadata import FILE_NAMES, ModelInfo
+from onnxferry.metadata import FILE_NAMES, TARGETS, ModelInfo
 from onnxferry.output_lock import output_lock
 from onnxferry.plain_onnx import PlainOnnx
 from onnxferry.preprocessing import Preprocessing
@@ -28,8 +28,6 @@ from onnxferry_export.npu import for_one_image, missing_quark, obstacles, refuse
 from onnxferry_export.running import run_all
 from onnxferry_export.sealing import seal
 from onnxferry_export.variants import VARIANTS, Inputs, calibrated, make_variant
-
-TARGETS = ("any", "ryzen-ai")
 
 
 @dataclass
@@ -113,9 +111,8 @@ def _add_variants(
     logits = run_all(fp32.run, evidence.gate.batches())
     temperature = 1.0 if evidence.targets is None else fit_temperature(logits, evidence.targets)
     gate = Gate(Baseline(logits, temperature), evidence.targets, info.labels, max_drop)
-    result.files["fp32"] = replace(
-        calibrated(info, logits, gate), notes=[gate.caveat] if gate.has_little_evidence else []
-    )
+    notes = [gate.caveat] * gate.has_little_evidence
+    result.files["fp32"] = replace(calibrated(info, logits, gate), notes=notes)
     contents = {}
     for kind in VARIANTS:
         progress(f"Exporting {kind}", 0, 0)

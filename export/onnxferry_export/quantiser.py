@@ -1,7 +1,7 @@
 """ONNX Runtime's quantiser, with the settings that make its files fast and right on every CPU."""
 
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,11 @@ _USEFUL_INPUTS = {
 Ranges = Mapping[str, tuple[float, float]]
 
 
-class _OneImage(quantization.CalibrationDataReader):  # type: ignore[misc]
-    """The quantiser insists on calibrating, although it is given every range."""
+class Feeds(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Iterable[dict[str, Array]]) -> None:
+        self._feeds = iter(feeds)
 
-    def __init__(self, images: Pixels) -> None:
-        self._feeds = iter([{"image": images[:1]}])
-
-    def get_next(self) -> dict[str, Pixels] | None:
+    def get_next(self) -> dict[str, Array] | None:
         return next(self._feeds, None)
 
 
@@ -71,7 +69,7 @@ def quantise(model: ir.Model, ranges: Ranges, float_nodes: Collection[str], imag
         quantization.quantize_static(
             to_proto(model),
             Path(folder, "int8.onnx"),
-            _OneImage(images),
+            Feeds([{"image": images[:1]}]),  # It insists on calibrating, although it is given every range.
             op_types_to_quantize=list(QUANTISED_OPS),
             nodes_to_exclude=list(float_nodes),
             per_channel=True,

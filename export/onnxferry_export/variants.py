@@ -1,12 +1,13 @@
 """The optional files of a model folder, and the gate that each must pass."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
 from onnxferry.arrays import Floats
-from onnxferry.errors import OnnxFerryError
+from onnxferry.errors import OnnxFerryError, OutputError, first_line
 from onnxferry.metadata import ModelInfo
 from onnxferry.probes import probe_images
 from onnxferry.providers.trial import describe_failure
@@ -64,6 +65,8 @@ def make_variant(kind: str, inputs: Inputs) -> tuple[bytes, ModelInfo]:
                     notes=[f"made with {method}."] if method else [],
                 )
                 return seal(model, info), info
+    except OSError as error:  # A full disk is no reason to replace a whole export with a lesser one.
+        raise OutputError(f"Cannot write temporary files in {tempfile.gettempdir()}: {first_line(error)}.") from error
     except OnnxFerryError as error:
         raise LeftOutError(str(error).rstrip(".")) from error
     except Exception as error:  # A converter that trips on an unusual graph must not cost the fp32 file.

@@ -2,10 +2,11 @@
 
 import ctypes
 import logging
+import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -119,8 +120,17 @@ class Classifier:
         """Classify lazily and in order, reading a few images a thread ahead. A bad one yields a Failure."""
         if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
             raise SettingError("predict_many takes a list or iterator of images; for one image, use predict.")
-        tasks = chunked(((image, self._reader(image)) for image in images), _IMAGES_PER_TASK)
-        return (result for done in map_ahead(self._predict_task, tasks, self._request.threads) for result in done)
+        threads = self._request.threads
+        # A short list still uses every core.
+        size = (
+            min(_IMAGES_PER_TASK, math.ceil(len(images) / threads)) if isinstance(images, Sized) else _IMAGES_PER_TASK
+        )
+        tasks = chunked(((image, self._reader(image)) for image in images), size)
+        return (result for done in map_ahead(self._predict_task, tasks, threads) for result in done)
+
+    def predict_batch(self, images: Iterable[ImageSource]) -> list[Prediction | Failure]:
+        """Classify a few images together on the calling thread alone, for an app with a pool of its own."""
+        return self._predict_task([(image, partial(self._pixels, image)) for image in images])
 
     def close(self) -> None:
         """Release the sessions and their threads."""

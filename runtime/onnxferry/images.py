@@ -2,8 +2,8 @@
 
 import io
 import os
+import stat
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -19,6 +19,8 @@ SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 MAX_JPEG_PIXELS = 260_000_000
+MAX_IMAGE_SIDE = 2**17
+MAX_IMAGE_BYTES = 2**30
 SHRINK_ABOVE_PIXELS = 3_000_000
 
 # A closed list, because some of Pillow's other readers start programs such as Ghostscript.
@@ -60,7 +62,7 @@ def _open(source: ImageSource, files: ExitStack) -> Image.Image:
     if isinstance(source, np.ndarray):
         return from_array(source)
     if isinstance(source, str | os.PathLike):
-        return _from_file(files.enter_context(Path(source).open("rb")))
+        return _from_file(files.enter_context(_open_file(source)))
     if isinstance(source, bytes | bytearray | memoryview):
         return _from_file(io.BytesIO(source))
     if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
@@ -68,6 +70,14 @@ def _open(source: ImageSource, files: ExitStack) -> Image.Image:
     raise ImageError(
         f"wanted a path, bytes, a binary file, a Pillow image or a uint8 array, not {type(source).__name__}"
     )
+
+
+def _open_file(path: str | os.PathLike[str]) -> IO[bytes]:
+    # No Path is made, since Python 3.11 interns each one's parts, which adds up over many files.
+    kind = os.stat(path).st_mode  # noqa: PTH116
+    if not stat.S_ISREG(kind):  # Opening a pipe would wait for ever.
+        raise ImageError("it is a folder, not an image" if stat.S_ISDIR(kind) else "it is not a file")
+    return open(path, "rb")  # noqa: PTH123
 
 
 def from_array(array: Pixels) -> Image.Image:
@@ -81,6 +91,8 @@ def from_array(array: Pixels) -> Image.Image:
 
 def _from_file(file: IO[bytes]) -> Image.Image:
     start = file.read(32)
+    if file.seek(0, os.SEEK_END) > MAX_IMAGE_BYTES:
+        raise ImageError(f"it is over the limit of {MAX_IMAGE_BYTES // 2**30} GB")
     file.seek(0)
     if not start:
         raise ImageError("it is empty")
@@ -103,6 +115,8 @@ def _from_file(file: IO[bytes]) -> Image.Image:
 def _plain(image: Image.Image, shortest_side: int, ours: bool) -> Image.Image:
     if 0 in image.size:
         raise ImageError("it has no pixels")
+    if max(image.size) > MAX_IMAGE_SIDE:
+        raise ImageError(f"{image.width}x{image.height} is over the limit of {MAX_IMAGE_SIDE:,} pixels a side")
     factor = 1
     if image.width * image.height > SHRINK_ABOVE_PIXELS:
         factor = next((f for f in (8, 4, 2) if min(image.size) // f >= shortest_side), 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from onnxferry.errors import SettingError, first_line
 
 MAX_CLASSES = 100_000
+MAX_LABELS_BYTES = 16 * 2**20
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
@@ -28,7 +29,10 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
 def read_labels(path: Path) -> tuple[str, ...]:
     """Read one name a line, or a JSON list."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_LABELS_BYTES + 1)
+        if len(text) > MAX_LABELS_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_LABELS_BYTES // 2**20} MB")
         names = json.loads(text) if path.suffix.lower() == ".json" else text.splitlines()
     except (OSError, ValueError, RecursionError) as error:
         raise SettingError(f"Cannot read {path} as UTF-8 labels: {first_line(error)}.") from error

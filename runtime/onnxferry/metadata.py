@@ -14,6 +14,7 @@ from onnxferry.probes import PROBE_COUNT
 
 METADATA_KEY = "onnxferry"
 FORMAT_VERSION = 1
+MAX_METADATA_BYTES = 64 * 2**20
 
 FILE_NAMES = {
     "fp32": "model.onnx",
@@ -22,6 +23,9 @@ FILE_NAMES = {
     "npu": "model.npu.onnx",
 }
 """The kinds of file in a model folder."""
+
+TARGETS = ("any", "ryzen-ai")
+"""`ryzen-ai` makes the NPU's file a requirement."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ class ModelInfo:
 
 def versioned_fields(text: str | bytes, newest: int, name: str) -> dict[str, Any]:
     """Parse a JSON object that carries a format version, refusing one from a later release."""
+    if len(text) > MAX_METADATA_BYTES:
+        raise ModelError(f"{name} has metadata over the limit of {MAX_METADATA_BYTES // 2**20} MB.")
     fields = dict(json.loads(text))
     version = fields.pop("format_version")
     if version > newest:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from onnxferry.onnx_header import read_header
 from onnxferry.storage import StrPath
 
 MAX_FILE_BYTES = 2**31 - 1  # The most that protobuf can parse.
+STAGING = ".onnxferry-partial"
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ def read_model(source: StrPath | bytes) -> Model:
     if not main.exists():
         raise ModelError(f"{path} has no {main.name}: give a folder from `onnxferry export`, or one .onnx file.")
     files, ignored = [ModelFile.read(main)], []
-    for other in filter(Path.exists, others):
+    for other in others:
+        other = staged_file(other, files[0].info) or other
+        if not other.exists():
+            continue
         try:
             file = ModelFile.read(other)
         except ModelError as error:
@@ -77,6 +82,14 @@ def read_model(source: StrPath | bytes) -> Model:
         else:
             ignored.append(f"{other} is left from another export.")
     return Model(tuple(files), tuple(ignored))
+
+
+def staged_file(path: Path, info: ModelInfo) -> Path | None:
+    """The file of `info`'s export that is yet to be moved to `path`, because that export was killed."""
+    staged = path.parent / STAGING / path.name
+    with suppress(ModelError):
+        return staged if ModelFile.read(staged).info.export_id == info.export_id else None
+    return None
 
 
 def model_path(source: StrPath) -> Path:

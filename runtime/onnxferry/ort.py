@@ -14,11 +14,12 @@ _BUILDS = ("", "_gpu", "_directml", "_windowsml", "_vitisai", "_migraphx", "_roc
 _FATAL_ONLY = 4
 _SPIN_MICROSECONDS = 500
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Now, since a library that export uses may import it before we do.
+
 
 @cache
 def onnxruntime() -> Any:
     """Import ONNX Runtime, with its telemetry off."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime as module
     except ImportError as error:

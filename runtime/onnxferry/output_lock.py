@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from onnxferry.errors import OutputError
-from onnxferry.storage import writing_to
+from onnxferry.storage import remove_partials, writing_to
 
 
 @contextmanager
@@ -26,6 +26,7 @@ def output_lock(path: Path) -> Iterator[None]:
             raise OutputError(f"Another onnxferry command is writing {path}: wait, or give another --out.") from None
         raise
     try:
+        remove_partials(path)
         yield
     finally:
         lock.release()

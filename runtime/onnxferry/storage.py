@@ -1,8 +1,9 @@
 """Where onnxferry keeps its cache, and how it writes files without ever leaving half of one."""
 
+import glob
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -40,6 +41,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what a killed `replacing` left beside `path`, or in it. Only for the holder of its lock."""
+    ending = f"{'[0-9a-f]' * 8}.partial"
+    with suppress(OSError):
+        for partial in (*path.parent.glob(f".{glob.escape(path.name)}.{ending}"), *path.glob(f".*.{ending}")):
+            partial.unlink()
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ import click
 from onnxferry.errors import OnnxFerryError, first_line
 from onnxferry_cli.text import printable
 
-COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect")
+COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect", "bundle", "serve")
 _LOGGERS = ("onnxferry", "onnxferry_train", "onnxferry_export", "onnxferry_bench")
 
 
@@ -78,7 +78,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any library can import ONNX Runtime.
+
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

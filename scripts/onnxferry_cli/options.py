@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from onnxferry.errors import SettingError
+from onnxferry.metadata import TARGETS
 from onnxferry.preprocessing import Resize, Style
 from onnxferry.providers.registry import PROVIDERS, parse_provider
 from onnxferry.providers.selection import GOALS, PRECISIONS, provider_names
@@ -103,7 +104,7 @@ training_options = together(
 gate_options = together(
     click.option(
         "--target",
-        type=choice("any", "ryzen-ai"),
+        type=choice(*TARGETS),
         default="any",
         help="ryzen-ai makes the NPU's file a requirement.",
     ),

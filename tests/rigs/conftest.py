@@ -1,5 +1,23 @@
 import pytest
 
+from onnxferry.data import load_data
+
+
+@pytest.fixture(scope="session")
+def mnist(rig):
+    return load_data("mnist", rig("mnist"))
+
+
+@pytest.fixture(scope="session")
+def digits_run(mnist, tmp_path_factory):
+    from onnxferry_export import export
+    from onnxferry_train import TrainingOptions, train
+
+    run = tmp_path_factory.mktemp("digits")
+    trained = train(mnist, run, TrainingOptions(recipe="fast", device="cpu"))
+    export(trained.module, run / "model", labels=mnist.labels, preprocessing=trained.spec.preprocessing, data=mnist)
+    return run
+
 
 @pytest.fixture(scope="session")
 def browser(rig):

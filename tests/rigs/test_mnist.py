@@ -8,21 +8,11 @@ from support import encoded, noise
 from onnxferry import Classifier
 from onnxferry.data import load_data
 from onnxferry_bench import evaluate
-from onnxferry_export import export
-from onnxferry_train import TrainingOptions, train
 
 
 @pytest.fixture(scope="module")
-def mnist(rig):
-    return load_data("mnist", rig("mnist"))
-
-
-@pytest.fixture(scope="module")
-def digits(mnist, tmp_path_factory):
-    run = tmp_path_factory.mktemp("digits")
-    trained = train(mnist, run, TrainingOptions(recipe="fast", device="cpu"))
-    export(trained.module, run / "model", labels=mnist.labels, preprocessing=trained.spec.preprocessing, data=mnist)
-    return Classifier(run)
+def digits(digits_run):
+    return Classifier(digits_run)
 
 
 def test_centring_changes_no_test_image(digits, mnist, rig):

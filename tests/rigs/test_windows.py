@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import windows_path, wine_environment
+from support.windows import windows_path, wine_environment
 
 from onnxferry_bench import evaluate
 

@@ -1,17 +1,14 @@
 import gzip
 import hashlib
 import shutil
-import threading
 from dataclasses import replace
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import class_folders, encoded, idx_bytes, noise, save
+from support import class_folders, encoded, file_server, idx_bytes, noise, save
 
 from onnxferry import OnnxFerryError, Preprocessing
 from onnxferry.data import load_data, store
@@ -82,11 +79,6 @@ def test_idx_parses_or_raises_our_error(tmp_path_factory, start, rest):
     assert idx_bytes(array) == start + rest
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
 def publisher(tmp_path, monkeypatch):
     """Makes `mnist` a tiny set on a local server, whose first mirror is gone."""
@@ -95,13 +87,11 @@ def publisher(tmp_path, monkeypatch):
     for part, array in ARRAYS.items():
         (served / file_name(part)).write_bytes(gzip.compress(idx_bytes(array)))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=served)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/"
+    with file_server(served) as (address, _):
+        url = f"{address}/"
         hashes = tuple(hashlib.sha256(idx_bytes(array)).hexdigest() for array in ARRAYS.values())
         monkeypatch.setitem(NAMED_SETS, "mnist", replace(NAMED_SETS["mnist"], sha256=hashes, urls=(url + "gone/", url)))
         yield served
-        server.shutdown()
 
 
 def test_a_named_set_is_downloaded_once(publisher, tmp_path):

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import numpy as np
@@ -179,3 +180,11 @@ def test_a_product_on_white_is_read_as_well_as_its_original(classifier, sample):
 def test_a_blank_page_stays_blank(level):
     page = np.random.default_rng(0).normal(level, 8, (200, 300)).clip(0, 255).astype(np.uint8)
     assert not NAMED_SETS["mnist"].preprocessing.apply(page).any()
+
+
+def test_the_published_vectors_are_the_runtimes(pytestconfig):
+    vectors = json.loads((pytestconfig.rootpath / "docs" / "resize-vectors.json").read_text())
+    source = vectors["source"]
+    image = np.array(source["pixels"], np.uint8).reshape(source["height"], source["width"], 3)
+    for case in vectors["cases"]:
+        assert Preprocessing(**case["preprocessing"]).apply(image).ravel().tolist() == case["pixels"]

@@ -2,9 +2,12 @@
 
 import io
 import json
-import os
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 from PIL import Image
@@ -70,19 +73,21 @@ def with_metadata(source, target, change):
     return target
 
 
-def windows_path(path):
-    return "Z:" + str(path).replace("/", "\\")
+@contextmanager
+def file_server(folder):
+    """Serve a folder on a loopback port. Yields its address, and the list of the paths asked for."""
+    asked = []
 
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *details):
+            asked.append(self.path)
 
-def wine_environment(prefix):
-    native = "ucrtbase,msvcp140,vcruntime140,vcruntime140_1,msvcp140_1=n,b"
-    return {
-        **os.environ,
-        "LC_ALL": "C.UTF-8",
-        "WINEPREFIX": str(prefix),
-        "WINEDEBUG": "-all",
-        "WINEDLLOVERRIDES": f"mscoree=;mshtml=;winedbg.exe=d;{native}",
-    }
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()
 
 
 def synthetic_report(folder, classifier, sample, classes):

@@ -47,7 +47,6 @@ _FROM_SCRATCH = {
 # Digits need far less.
 _COMPACT_ON_NAMED_SETS: dict[tuple[str | None, str], Recipe] = {
     ("mnist", "fast"): replace(_FROM_SCRATCH["fast"], epochs=2, width="tiny"),
-
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {

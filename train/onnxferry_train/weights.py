@@ -26,6 +26,8 @@ def read_state_dict(path: Path) -> dict[str, torch.Tensor]:
         else:
             saved = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
+        if "global" not in str(error).lower():
+            raise ModelError(f"{path} is not a file of weights, or it is damaged.") from error
         raise ModelError(
             f"{path} holds something other than plain weights, and loading that could run code: "
             "save it with `torch.save(model.state_dict(), path)`."

@@ -1,14 +1,18 @@
 import io
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
-from onnxferry import Classifier, Failure
+from onnxferry import Preprocessing
 from onnxferry.image_files import expand
+from onnxferry.model_files import read_model
+from onnxferry_cli.labellers import open_labeller
 from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
-from onnxferry_cli.rows import FORMATS, as_row
+from onnxferry_cli.rows import FORMATS, Layout, Row
 from onnxferry_cli.seen import save_seen
 from onnxferry_cli.text import printable
 
@@ -18,7 +22,13 @@ from onnxferry_cli.text import printable
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @runtime_options
 @click.option("--top", type=click.IntRange(1), default=3, show_default=True, help="How many classes to list.")
-@click.option("--format", "format_name", type=choice(*FORMATS), default="table", show_default=True)
+@click.option(
+    "--format", "format_name", type=choice(*FORMATS), help="[default: table; for --out, csv or jsonl by name]"
+)
+@click.option("--out", type=PATH, metavar="FILE", help="Write the rows here, with a progress bar.")
+@click.option("--resume", is_flag=True, help="Continue an interrupted --out.")
+@click.option("--force", is_flag=True, help="Start an interrupted --out again.")
+@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: auto, HOST:PORT, or local for a new one.")
 @click.option(
     "--show",
     type=PATH,
@@ -28,23 +38,75 @@ from onnxferry_cli.text import printable
     help="Save what the model saw.  [default: seen]",
 )
 def command(
-    model: Path, inputs: tuple[str, ...], top: int, format_name: str, show: Path | None, **runtime: Any
+    model: Path,
+    inputs: tuple[str, ...],
+    top: int,
+    format_name: str | None,
+    out: Path | None,
+    resume: bool,
+    force: bool,
+    ray: str | None,
+    show: Path | None,
+    **runtime: Any,
 ) -> None:
     """Label images. Each INPUT is a file, a folder or a wildcard."""
-    if format_name == "csv" and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-    failed = False
-    # Listed first, so that a folder's new pictures are not read in turn.
-    names = list(expand(inputs)) if show else expand(inputs)
-    with Classifier(model, **runtime) as classifier:
-        print(f"Running on {classifier.provider}, {classifier.precision}.", file=sys.stderr)
-        layout = FORMATS[format_name](classifier.labels, top)
-        sys.stdout.write(layout.header())
-        for result in classifier.predict_many(names):
-            sys.stdout.write(layout.line(as_row(result, top)))
-            if isinstance(result, Failure):
-                failed = True
-                print(f"Error: {printable(result.error)}", file=sys.stderr)
-            elif show:
-                save_seen(str(result.source), classifier.preprocessing, show)
-    sys.exit(1 if failed else 0)
+    if (resume or force) and out is None:
+        raise click.UsageError("--resume and --force go with --out.")
+    exported = read_model(model)
+    format_name = format_name or ("table" if out is None else "csv" if out.suffix.lower() == ".csv" else "jsonl")
+    layout = FORMATS[format_name](exported.info.labels, top)
+    # Listed first, so that the pictures that --show adds to a folder are not read in turn.
+    names = iter(list(expand(inputs))) if show else expand(inputs)
+    stdout = sys.stdout
+    with redirect_stdout(sys.stderr), ExitStack() as held:  # Ray and some providers print.
+        if out:
+            from onnxferry.output_lock import output_lock
+            from onnxferry_cli.console import showing_progress
+            from onnxferry_cli.journal import Journal
+
+            held.enter_context(output_lock(out))
+            journal = Journal(out)
+            journal.check(resume or force)
+        labeller = held.enter_context(closing(open_labeller(exported, runtime, ray)))
+        print(f"Running on {labeller.provider}, {labeller.precision}.", file=sys.stderr)
+        if out:
+            job = {
+                "model": "-".join(file.digest[:12] for file in exported.files),
+                "--precision": labeller.precision,
+                "--top": top,
+                "INPUT": [str(Path(text).absolute()) for text in inputs],
+            }
+            names = journal.start(job, names, resume and not force)
+        rows = _watched(labeller.rows(names, top), exported.info.preprocessing, show)
+        if out:
+            total, kept = sum(1 for _ in expand(inputs)), journal.rows
+            with showing_progress() as progress:
+                for done in journal.extend(rows):
+                    progress("Labelling", done, total)
+            failures = journal.finish(layout)
+            summary = f"Wrote {journal.rows:,} rows to {out}: {kept:,} from before, {failures:,} with an error."
+            print(printable(summary), file=sys.stderr)
+        else:
+            failures = _print_rows(rows, layout, stdout, as_utf8=format_name == "csv")
+    sys.exit(1 if failures else 0)
+
+
+def _watched(rows: Iterable[Row], preprocessing: Preprocessing, show: Path | None) -> Iterator[Row]:
+    for row in rows:
+        if "error" in row:
+            print(f"Error: {printable(row['error'])}", file=sys.stderr)
+        elif show:
+            save_seen(row["source"], preprocessing, show)
+        yield row
+
+
+def _print_rows(rows: Iterable[Row], layout: Layout, stdout: TextIO, as_utf8: bool) -> int:
+    """Returns how many are errors."""
+    if as_utf8 and isinstance(stdout, io.TextIOWrapper):
+        stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    stdout.write(layout.header())
+    failures = 0
+    for row in rows:
+        stdout.write(layout.line(row))
+        failures += "error" in row
+    return failures

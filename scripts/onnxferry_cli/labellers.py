@@ -1,0 +1,38 @@
+"""What turns file names into rows for `predict`: this machine, or a cluster."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+from onnxferry import Classifier
+from onnxferry.model_files import Model
+from onnxferry_cli.rows import Row, as_row
+
+
+class Labeller(Protocol):
+    provider: str
+    precision: str
+
+    def rows(self, names: Iterable[str], top: int) -> Iterator[Row]:
+        """One for each name, in order."""
+
+    def close(self) -> None: ...
+
+
+class Local:
+    def __init__(self, model: Model, runtime: dict[str, Any]) -> None:
+        self._classifier = Classifier(model, **runtime)
+        self.provider, self.precision = self._classifier.provider, self._classifier.precision
+
+    def rows(self, names: Iterable[str], top: int) -> Iterator[Row]:
+        return (as_row(result, top) for result in self._classifier.predict_many(names))
+
+    def close(self) -> None:
+        self._classifier.close()
+
+
+def open_labeller(model: Model, runtime: dict[str, Any], ray_address: str | None) -> Labeller:
+    if ray_address is None:
+        return Local(model, runtime)
+    from onnxferry_cli.cluster import Cluster
+
+    return Cluster(model, runtime, ray_address)
