@@ -9,7 +9,7 @@ from pathlib import Path
 from onnxferry.errors import ModelError, OutputError
 from onnxferry.metadata import FILE_NAMES, METADATA_KEY
 from onnxferry.model_files import STAGING, ModelFile, read_onnx_bytes, staged_file
-from onnxferry.onnx_header import read_header
+from onnxferry.onnx_header import vetted_metadata
 from onnxferry.storage import write_whole, writing_to
 
 
@@ -64,6 +64,6 @@ def _settle(folder: Path, staging: Path) -> None:
 
 def _is_ours(path: Path) -> bool:
     try:
-        return METADATA_KEY.encode() in read_header(read_onnx_bytes(path), path.name).metadata
+        return METADATA_KEY.encode() in vetted_metadata(read_onnx_bytes(path), path.name)
     except ModelError:
         return False

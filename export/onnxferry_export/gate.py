@@ -23,6 +23,11 @@ class Baseline:
     logits: Floats
     temperature: float
 
+    @property
+    def expected_mistakes(self) -> float:
+        """In points, if its confidence is right."""
+        return 100 * float(np.mean(1 - self._probabilities(self.logits).max(axis=1)))
+
     def expected_drop(self, logits: Floats) -> float:
         """The points of accuracy that the changed labels would cost, if fp32's confidence is right.
 

@@ -14,6 +14,7 @@ from onnxferry_export.graph import (
     constant,
     data_input,
     image_shape,
+    name_of,
     nodes,
 )
 
@@ -24,6 +25,11 @@ class Layer:
     weight: Array
     """[outputs, inputs] or [outputs, inputs, height, width], in float64 so that folding adds no error."""
     bias: Array
+
+    @property
+    def key(self) -> str:
+        """Its output's name, which rewrites keep."""
+        return name_of(self.node.outputs[0])
 
     @property
     def is_conv(self) -> bool:

@@ -8,18 +8,22 @@ from support import noise
 
 from onnxferry import Preprocessing
 from onnxferry.ort import open_session, session_options
-from onnxferry_export.graph import Editor, attribute, nodes, tidy, to_bytes
+from onnxferry_export.graph import Editor, attribute, constant, nodes, tidy, to_bytes
 from onnxferry_export.interface import take_pixels
 from onnxferry_export.layers import layers
+from onnxferry_export.patches import sample_patches
 from onnxferry_export.quantiser import quantise, ranges_from
 from onnxferry_export.rewrites import EXACT, rewrite
+from onnxferry_export.rewrites.drop_channels import drop_channels, links, narrowings
 from onnxferry_export.rewrites.flatten_channels_last import flatten_channels_last
 from onnxferry_export.rewrites.low_rank import Components, low_rank
 from onnxferry_export.rewrites.pool_before_relu import pool_before_relu
 from onnxferry_export.rewrites.raw_pixels import find_stem, read_raw_pixels
 from onnxferry_export.rewrites.refit_head import find_head, refit_head
+from onnxferry_export.rewrites.round_weights import LEVELS, round_weights
 from onnxferry_export.rewrites.widen_stem import widen_stem
-from onnxferry_export.running import extremes, head_features
+from onnxferry_export.running import extremes, head_features, observe
+from onnxferry_export.slimming import Cuts, Slimmer
 
 
 class Network:
@@ -168,11 +172,87 @@ def test_low_rank_is_exact_for_a_layer_of_low_rank():
     model = network.finish()
     rows = network.expected.transpose(0, 2, 3, 1).reshape(-1, 32)
     components, layer = Components.of(rows.mean(axis=0), np.cov(rows.T)), layers(model)[-1]
-    rank = components.rank_for(layer, 1e-6)
-    low_rank(model, layer, components, rank)
+    low_rank(model, layer, components, 16)
     network.assert_unchanged()
-    assert [len(each.weight) for each in layers(model)] == [8, rank, 32]
-    assert Components.of(rows.mean(axis=0), np.eye(32)).rank_for(layer, 0.05) is None
+    assert [len(each.weight) for each in layers(model)] == [8, 16, 32]
+
+
+def redundant(network, then):
+    """A convolution of 32 channels, of which 8 are dead and 8 are multiples of others, and then another layer."""
+    weight, bias = network.weights(16, 3, 3, 3), network.weights(16) + 1
+    weights = (
+        np.concatenate([weight[:8] * 2, weight[:8] * 0, weight]),
+        np.concatenate([bias[:8] * 2, -(bias[:8] ** 2), bias]),
+    )
+    network.add("Conv", *weights, pads=[1] * 4).pool()
+    network.images = noise(4000, *network.preprocessing.shape)
+    return then(network).finish()
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda network: network.conv(5, pad=1, stride=2),
+        lambda network: network.linear(5),
+        lambda network: network.add("Reshape", np.array([-1, 32 * 2 * 3])).linear(5),
+        lambda network: network.add("GlobalAveragePool").linear(5),
+    ],
+)
+def test_dead_and_repeated_channels_are_the_first_to_go(then):
+    network = Network((4, 6), 3)
+    model = redundant(network, then)
+    (link,) = links(model)
+    (patches,) = sample_patches(model, {link.second.key: 10_000}, network.images).values()
+    errors = {}
+    for width, narrowing in narrowings(link, patches, [16, 8]).items():
+        slim = model.clone()
+        drop_channels(slim, links(slim)[0], narrowing)
+        onnx.checker.check_model(to_bytes(tidy(slim)), full_check=True)
+        assert len(layers(slim)[0].weight) == width
+        errors[width] = np.abs(network.run(slim) - network.expected).mean() / network.expected.std(axis=0).mean()
+    assert errors[16] < 0.05 < 0.2 < errors[8]
+
+
+def test_channels_that_are_read_twice_or_mixed_are_not_dropped():
+    shared = Network().conv(4).add("Relu")
+    skip = shared.value
+    mixed = Network().conv(4).add("Reshape", np.array([-1, 8, 5, 14])).conv(4)
+    for network in (shared.conv(4, pad=1).add("Add", skip), mixed, Network().conv(4).conv(4, group=2)):
+        assert links(network.finish(exact=False)) == []
+
+
+def test_the_ladder_cuts_ever_deeper_within_its_harm():
+    network = Network((16, 16), 3)
+    model = redundant(network, lambda network: network.conv(64, pad=1).add("Relu").conv(64, stride=2).linear(5))
+    slimmer = Slimmer(model, network.images[:1000])
+
+    def harm(slim):
+        return float(np.var(network.run(slim) - network.expected) / np.var(network.expected, axis=0).mean())
+
+    ladder = slimmer.ladder(harm, 0.01)
+    work = [sum(layer.multiplications for layer in layers(slimmer.apply(cuts))) for cuts in [Cuts(), *ladder]]
+    assert work == sorted(set(work), reverse=True)
+    assert work[-1] < 0.6 * work[0]
+    assert harm(slimmer.apply(ladder[-1])) < 0.02
+
+
+@pytest.mark.parametrize(("group", "kernel"), [(1, 3), (24, 5), (2, 3)])
+def test_careful_rounding_beats_plain_and_the_quantiser_keeps_it(group, kernel):
+    network = Network((24, 24)).conv(24, pad=1).add("Relu").add("AveragePool", kernel_shape=[5, 5])
+    network.images = noise(40, 24, 24, 1)
+    model = network.conv(24, kernel, pad=1, group=group).finish()
+    plain, layer = model.clone(), layers(model)[-1]
+    step = np.abs(layer.weight).max(axis=(1, 2, 3), keepdims=True) / LEVELS
+    layers(plain)[-1].rebuild(plain, (layer.weight / step).round() * step, layer.bias)
+    weight, bias = round_weights(layer, sample_patches(model, {layer.key: 4000}, network.images)[layer.key])
+    layer.rebuild(model, weight, bias)
+    careful_error, plain_error = (
+        np.square(network.run(tidy(each)) - network.expected).mean() for each in (model, plain)
+    )
+    assert careful_error < plain_error / 3
+    quantised = quantise(model, ranges_from(model, extremes(model, network.images), 1), [], network.images)
+    levels = constant(nodes(quantised, "Conv")[-1].inputs[1].producer().inputs[0])
+    np.testing.assert_allclose(levels, weight / step, atol=1e-3)
 
 
 @pytest.mark.parametrize("count", [20, 400])
@@ -213,3 +293,8 @@ def test_each_rewrite_keeps_the_outputs_of_random_networks(channels, mean, stem,
         network.assert_unchanged()
     rewrite(model, [read_raw_pixels, widen_stem])
     network.assert_unchanged()
+    for layer in layers(model):
+        patches = sample_patches(model, {layer.key: 10**6}, network.images)[layer.key]
+        outputs = np.moveaxis(next(observe(model, [layer.key], network.images))[layer.key], 1, -1)
+        products = patches.reshape(len(patches), -1) @ layer.weight.reshape(len(layer.weight), -1).T + layer.bias
+        np.testing.assert_allclose(np.sort(products, axis=None), np.sort(outputs, axis=None), atol=1e-3)

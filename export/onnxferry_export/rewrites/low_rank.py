@@ -12,9 +12,6 @@ import onnx_ir as ir
 from onnxferry_export.graph import Array, Editor, data_input
 from onnxferry_export.layers import Layer
 
-_RANK_STEP = 16  # The int8 kernels work on this many channels at a time.
-_MOST_WORK_LEFT = 0.8
-
 
 @dataclass(frozen=True)
 class Components:
@@ -28,14 +25,6 @@ class Components:
     def of(cls, mean: Array, covariance: Array) -> "Components":
         variances, directions = np.linalg.eigh(covariance)
         return cls(mean, variances[::-1].clip(min=0), directions[:, ::-1])
-
-    def rank_for(self, layer: Layer, lost_variance: float) -> int | None:
-        """The smallest rank that loses no more than that share of the variance, if it saves real work."""
-        outputs, inputs = len(layer.weight), layer.weight[0].size
-        for rank in range(_RANK_STEP, outputs, _RANK_STEP):
-            if self.variances[rank:].sum() <= lost_variance * self.variances.sum():
-                return rank if rank * (inputs + outputs) <= _MOST_WORK_LEFT * inputs * outputs else None
-        return None
 
 
 def low_rank(model: ir.Model, layer: Layer, components: Components, rank: int) -> None:
