@@ -2,8 +2,8 @@
 
 import ctypes
 import logging
-import math
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
@@ -120,13 +120,11 @@ class Classifier:
         """Classify lazily and in order, reading a few images a thread ahead. A bad one yields a Failure."""
         if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
             raise SettingError("predict_many takes a list or iterator of images; for one image, use predict.")
-        threads = self._request.threads
-        # A short list still uses every core.
-        size = (
-            min(_IMAGES_PER_TASK, math.ceil(len(images) / threads)) if isinstance(images, Sized) else _IMAGES_PER_TASK
-        )
+        threads, count = self._request.threads, len(images) if isinstance(images, Sized) else sys.maxsize
+        # A short list still uses every core: one image through the pool, and a few with a thread each.
+        size, work = min(_IMAGES_PER_TASK, -(-count // threads)), partial(self._predict_task, alone=count > 1)
         tasks = chunked(((image, self._reader(image)) for image in images), size)
-        return (result for done in map_ahead(self._predict_task, tasks, threads) for result in done)
+        return (result for done in map_ahead(work, tasks, threads) for result in done)
 
     def predict_batch(self, images: Iterable[ImageSource]) -> list[Prediction | Failure]:
         """Classify a few images together on the calling thread alone, for an app with a pool of its own."""
@@ -164,12 +162,12 @@ class Classifier:
             return error
 
     def _predict_task(
-        self, task: list[tuple[ImageSource, Callable[[], Pixels | OnnxFerryError]]]
+        self, task: list[tuple[ImageSource, Callable[[], Pixels | OnnxFerryError]]], alone: bool = True
     ) -> list[Prediction | Failure]:
         decoded = [read() for _, read in task]
         readable = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
         if readable:
-            logits, choice = self._run(np.stack(readable), alone=True)
+            logits, choice = self._run(np.stack(readable), alone)
             rows = iter(logits)
         return [
             Failure(source, pixels)

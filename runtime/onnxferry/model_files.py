@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnxferry.errors import ModelError, first_line
 from onnxferry.metadata import FILE_NAMES, METADATA_KEY, ModelInfo
-from onnxferry.onnx_header import read_header
+from onnxferry.onnx_header import vetted_metadata
 from onnxferry.storage import StrPath
 
 MAX_FILE_BYTES = 2**31 - 1  # The most that protobuf can parse.
@@ -26,7 +26,7 @@ class ModelFile:
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> "ModelFile":
-        text = read_header(content, name).metadata.get(METADATA_KEY.encode())
+        text = vetted_metadata(content, name).get(METADATA_KEY.encode())
         if text is None:
             raise ModelError(
                 f"{name} does not say its labels and preprocessing: "

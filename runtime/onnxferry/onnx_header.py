@@ -1,7 +1,5 @@
 """Read an ONNX file's metadata, and vet its graph, without the `onnx` package or a session."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -36,13 +34,7 @@ _SCHEMA = {
 }
 
 
-@dataclass(frozen=True)
-class Header:
-    metadata: dict[bytes, bytes]
-    operators: frozenset[str]
-
-
-def read_header(content: bytes, name: str) -> Header:
+def vetted_metadata(content: bytes, name: str) -> dict[bytes, bytes]:
     """Parse `content`, refusing a graph that would make ONNX Runtime read other files or load code."""
     try:
         model = _model_class().FromString(content)
@@ -50,26 +42,19 @@ def read_header(content: bytes, name: str) -> Header:
         raise ModelError(f"{name} is not an ONNX model, or it is cut short.") from None
     if not (model.graph and model.ir_version):
         raise ModelError(f"{name} is {'not an ONNX model' if content else 'empty'}.")
-    operators: set[str] = set()
-    for part in _walk(model):
-        if part.DESCRIPTOR.name == "Node":
-            operators.update(op_type.decode(errors="replace") for op_type in part.op_type)
-        elif part.DESCRIPTOR.name == "Tensor" and any(part.data_location):
-            raise ModelError(
-                f"{name} keeps its weights in a side file, which onnxferry does not read: "
-                "save it with its weights inside, as `torch.onnx.export(..., external_data=False)` does."
-            )
-    if "EPContext" in operators:
-        raise ModelError(f"{name} holds code compiled for one device: use the model that it was made from.")
-    return Header({b"".join(entry.key): b"".join(entry.value) for entry in model.metadata}, frozenset(operators))
-
-
-def _walk(message: Any) -> Iterator[Any]:
-    yield message
-    for field, values in message.ListFields():
-        if field.message_type:
-            for value in values:
-                yield from _walk(value)
+    pending = [model]
+    while pending:
+        for field, values in pending.pop().ListFields():
+            if field.message_type:
+                pending += values
+            elif field.name == "op_type" and b"EPContext" in values:
+                raise ModelError(f"{name} holds code compiled for one device: use the model that it was made from.")
+            elif field.name == "data_location" and any(values):
+                raise ModelError(
+                    f"{name} keeps its weights in a side file, which onnxferry does not read: "
+                    "save it with its weights inside, as `torch.onnx.export(..., external_data=False)` does."
+                )
+    return {b"".join(entry.key): b"".join(entry.value) for entry in model.metadata}
 
 
 @cache

@@ -12,7 +12,7 @@ from onnxferry.cpus import usable_cpus
 from onnxferry.errors import ModelError
 from onnxferry.metadata import METADATA_KEY
 from onnxferry.model_files import read_onnx_bytes
-from onnxferry.onnx_header import read_header
+from onnxferry.onnx_header import vetted_metadata
 from onnxferry.ort import open_session, session_options
 from onnxferry.providers.trial import describe_failure
 
@@ -21,7 +21,7 @@ _TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(uint
 
 def is_plain_onnx(path: Path) -> bool:
     """Whether this is an ONNX file that onnxferry did not write."""
-    return path.is_file() and METADATA_KEY.encode() not in read_header(read_onnx_bytes(path), str(path)).metadata
+    return path.is_file() and METADATA_KEY.encode() not in vetted_metadata(read_onnx_bytes(path), str(path))
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class PlainOnnx:
     @classmethod
     def read(cls, path: Path) -> "PlainOnnx":
         content = read_onnx_bytes(path)
-        read_header(content, str(path))
+        vetted_metadata(content, str(path))
         try:
             session = open_session(content, session_options(1))
         except Exception as error:  # ONNX Runtime's errors derive from Exception alone.

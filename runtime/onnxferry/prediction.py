@@ -1,10 +1,11 @@
 """What a `Classifier` returns for one image."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from onnxferry.arrays import Floats, softmax
+from onnxferry.arrays import Floats
 from onnxferry.errors import OnnxFerryError, SettingError
 from onnxferry.images import ImageSource
 from onnxferry.metadata import ModelInfo
@@ -24,25 +25,32 @@ class Prediction:
     @property
     def probabilities(self) -> Floats:
         """One probability for each of the classifier's labels, in their order."""
-        return softmax(self.logits / np.float32(self._info.temperature))
+        odds = self._odds()
+        return np.array(odds, np.float32) / np.float32(sum(odds))
 
     @property
     def confidence(self) -> float:
-        return float(self.probabilities.max())
+        return 1 / sum(self._odds())
 
     @property
     def unfamiliar(self) -> bool | None:
         """Whether the image looks unlike every class; None if the export had no data to judge by."""
         threshold = self._info.unfamiliar_below
-        return None if threshold is None else bool(self.logits.max() < threshold)
+        return None if threshold is None else bool(max(self.logits.tolist()) < threshold)
 
     def top(self, count: int = 5) -> list[tuple[str, float]]:
         """The likeliest (label, probability) pairs, best first."""
         if count < 0:
             raise SettingError(f"top needs a count of 0 or more, not {count}.")
-        probabilities = self.probabilities
-        best = np.argsort(-self.logits, kind="stable")[:count]
-        return [(self._info.labels[index], float(probabilities[index])) for index in best]
+        odds = self._odds()
+        total, best = sum(odds), (-self.logits).argsort(kind="stable")[:count].tolist()
+        return [(self._info.labels[index], odds[index] / total) for index in best]
+
+    def _odds(self) -> list[float]:
+        """Each class's probability over the best one's. For a small model, NumPy's calls would take longer."""
+        logits, temperature = self.logits.tolist(), self._info.temperature
+        largest = max(logits)
+        return [math.exp((logit - largest) / temperature) for logit in logits]
 
     def __repr__(self) -> str:
         return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f}, unfamiliar={self.unfamiliar})"

@@ -1,11 +1,14 @@
 """What turns file names into rows for `predict`: this machine, or a cluster."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, Protocol
 
 from onnxferry import Classifier
 from onnxferry.model_files import Model
 from onnxferry_cli.rows import Row, as_row
+
+_FEW = 128
 
 
 class Labeller(Protocol):
@@ -24,7 +27,11 @@ class Local:
         self.provider, self.precision = self._classifier.provider, self._classifier.precision
 
     def rows(self, names: Iterable[str], top: int) -> Iterator[Row]:
-        return (as_row(result, top) for result in self._classifier.predict_many(names))
+        rest = iter(names)
+        first = list(islice(rest, _FEW))
+        # Told that there are only a few, the classifier shares them out better.
+        results = self._classifier.predict_many(first if len(first) < _FEW else chain(first, rest))
+        return (as_row(result, top) for result in results)
 
     def close(self) -> None:
         self._classifier.close()

@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns errors into one sentence and an exit code."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -8,7 +10,6 @@ import sys
 
 import click
 
-from onnxferry.errors import OnnxFerryError, first_line
 from onnxferry_cli.text import printable
 
 COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect", "bundle", "serve")
@@ -47,6 +48,8 @@ class _Commands(click.Group):
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
+            from onnxferry.errors import OnnxFerryError, first_line
+
             if ctx.meta.get("debug"):
                 raise
             if isinstance(error, OnnxFerryError):
@@ -78,6 +81,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and at exit there is no point in looking for any.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdout, sys.stderr):

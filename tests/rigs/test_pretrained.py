@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
@@ -11,7 +12,6 @@ from PIL import Image, ImageDraw
 from support import cli, noise
 
 from onnxferry import Classifier, Preprocessing
-from onnxferry.onnx_header import read_header
 from onnxferry_export import export
 from onnxferry_export.npu import NPU_OPERATORS
 from onnxferry_export.parity import parity_images
@@ -43,7 +43,7 @@ def test_a_family_exports_with_pytorchs_answers(rig, tmp_path, name):
         expected = module.eval()(inputs).numpy()
     np.testing.assert_allclose(Classifier(tmp_path).logits(images), expected, atol=0.01 * expected.std(axis=0).mean())
     if name == PHOTO_MODEL_FOR_NPU:
-        assert read_header((tmp_path / "model.onnx").read_bytes(), name).operators <= NPU_OPERATORS
+        assert {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node} <= NPU_OPERATORS
 
 
 def test_a_pretrained_model_brings_its_labels_and_preprocessing(rig, tmp_path):

@@ -38,7 +38,6 @@ def chunk_size(image_size: tuple[int, int]) -> int:
 
 class CpuEngine:
     def __init__(self, content: bytes, image_size: tuple[int, int], threads: int, pool_size: int) -> None:
-
         self._threads = threads
         self._pool_size = pool_size
         self._chunk = chunk_size(image_size)

@@ -25,10 +25,12 @@ def bind(session: Any, shape: tuple[int, ...]) -> Callable[[Pixels], Floats]:
     binding.bind_ortvalue_input("image", from_numpy(image))
     binding.bind_ortvalue_output("logits", from_numpy(logits))
     run_bound, copy_out = session.run_with_iobinding, logits.copy
+    options = onnxruntime().RunOptions()  # Without any, each call makes its own.
+    options.add_run_config_entry("gpu_graph_id", "-1")  # The wrapper looks this up, and a miss costs 45 µs.
 
     def run(batch: Pixels) -> Floats:
         image[...] = batch
-        run_bound(binding)
+        run_bound(binding, options)
         return copy_out()
 
     return run
