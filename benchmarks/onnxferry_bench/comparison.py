@@ -19,7 +19,7 @@ from onnxferry.probes import probe_images
 from onnxferry.progress import Progress, silent
 from onnxferry.providers import hardware
 from onnxferry.providers.registry import PROVIDERS
-from onnxferry.providers.selection import Request, provider_names, refusal, survey
+from onnxferry.providers.selection import Request, provider_names, ranked, refusal, survey
 from onnxferry.storage import StrPath, cache_folder
 from onnxferry_bench.contenders import Contender, open_ours
 from onnxferry_bench.evaluation import held_out_samples
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_BATCH_BYTES = 2**28
 _SMALL_IMAGE_PIXELS = 64 * 64
+_CALIBRATION_IMAGES = 300  # NNCF's default.
 
 
 def compare(
@@ -40,27 +41,37 @@ def compare(
     *,
     provider: str | Sequence[str] = "auto",
     batch_sizes: Sequence[int] = (),
+    peers: bool = False,
     data_dir: StrPath | None = None,
     progress: Progress = silent,
 ) -> Comparison:
     """Time `module` in PyTorch, its stock export, and each file of `model` on each working provider.
 
     Without `module`, only our files are compared, and torch is not needed. Without `data`, there is no
-    accuracy. The batch sizes default to 1 and 256, or 1 and 16 for images above 64x64.
+    accuracy. The batch sizes default to 1 and 256, or 1 and 16 for images above 64x64. `peers` adds
+    `torch.compile`, ONNX Runtime's quantiser and OpenVINO, which calibrate on the data's training split.
     """
     exported, threads = read_model(model), usable_cpus()
     info, preprocessing = exported.info, exported.info.preprocessing
     sizes = checked_batch_sizes(batch_sizes, preprocessing.shape)
-    samples = None if data is None else held_out_samples(load_data(data, data_dir, progress), info)[1]
+    if peers and module is None:
+        raise SettingError("The peers start from the PyTorch model: give its run, or name it with --source.")
+    dataset = None if data is None else load_data(data, data_dir, progress)
+    samples = None if dataset is None else held_out_samples(dataset, info)[1]
     progress("Checking providers", 0, 0)
     contenders, left_out = _our_contenders(exported, provider, threads)
     if samples is None:
         left_out.append("accuracy and agreement: they need labelled data.")
     if module is not None:
-        progress("Making the stock export", 0, 0)
+        progress("Preparing the peers" if peers else "Making the stock export", 0, 0)
         with needs_extra("train", "Comparing with PyTorch"):
             from onnxferry_bench.torch_contenders import torch_contenders
-        contenders = torch_contenders(module, info, threads) + contenders
+        calibration = None
+        if peers and dataset and len(dataset.train):
+            count = min(_CALIBRATION_IMAGES, MAX_BATCH_BYTES // (4 * math.prod(preprocessing.shape)))
+            calibration = preprocessing.normalise(dataset.train.balanced(max(1, count)).pixels(preprocessing))
+        others, missing = torch_contenders(module, info, threads, peers, calibration)
+        contenders, left_out = others + contenders, left_out + missing
 
     images = samples.take(slice(max(sizes))).pixels(preprocessing) if samples else probe_images(preprocessing.shape)
     batches = samples.batches(preprocessing, min(256, batch_rows(preprocessing.shape))) if samples else ()
@@ -94,34 +105,33 @@ def describe_machine() -> dict[str, Any]:
 def _our_contenders(model: Model, provider: str | Sequence[str], threads: int) -> tuple[list[Contender], list[str]]:
     """Each file on each device where it works, and why the rest are not there."""
     request = Request(provider_names(provider), "auto", "latency", threads, cache_folder())
+    verdicts = []
+    for name in request.providers or PROVIDERS:
+        judged = survey(model, request, [name])
+        if request.providers and not any(verdict.works for verdict in judged):
+            raise ProviderError(refusal(judged))
+        verdicts += judged
+    best = ranked(verdicts, request.goal)[:1]
     contenders: dict[tuple[str, str], Contender] = {}
     failures: dict[tuple[str, str], str] = {}
-    absent = []
-    for name in request.providers or PROVIDERS:
-        verdicts = survey(model, request, [name])
-        if request.providers and not any(verdict.works for verdict in verdicts):
-            raise ProviderError(refusal(verdicts))
-        for verdict in verdicts:
-            if verdict.candidate is None:
-                absent.append(verdict.provider)
-                continue
-            file, device = verdict.candidate.file, verdict.provider
-            if verdict.works:
-                # With its index, so that the row cannot run on a sibling device.
-                opener = partial(
-                    open_ours,
-                    file,
-                    f"{verdict.candidate.device.provider}:{verdict.candidate.device.index}",
-                    threads,
-                )
-                contenders[device, file.name] = Contender(
-                    file.name, device, verdict.candidate.precision, opener, len(file.content), ours=True
-                )
-            else:
-                failures[device, file.name] = f"{file.name} on {device}: {verdict.outcome.problem}."
+    for verdict in verdicts:
+        if (candidate := verdict.candidate) is None:
+            continue
+        file, device = candidate.file, candidate.device
+        key = device.name, file.name
+        if not verdict.works:
+            failures[key] = f"{file.name} on {device.name}: {verdict.outcome.problem}."
+        elif key not in contenders or verdict in best:
+            # With its index, so that the row cannot run on a sibling device.
+            opener = partial(open_ours, file, f"{device.provider}:{device.index}", threads)
+            contenders[key] = Contender(
+                file.name, device.name, candidate.precision, opener, len(file.content), True, verdict in best
+            )
     left_out = [reason for key, reason in failures.items() if key not in contenders]
     if idle := [file.name for file in model.files if all(file.name != name for _, name in {*contenders, *failures})]:
         left_out.append(f"{' and '.join(idle)}: made for a kind of device that is not in use here.")
-    if absent:
-        left_out.append(f"{', '.join(absent)}: not available here; `onnxferry providers` says why.")
-    return list(contenders.values()), left_out
+    return list(contenders.values()), left_out + absent([each.provider for each in verdicts if not each.candidate])
+
+
+def absent(providers: Sequence[str]) -> list[str]:
+    return [f"{', '.join(providers)}: not available here; `onnxferry providers` says why."] * bool(providers)

@@ -18,6 +18,7 @@ class Runner:
     """The code that is timed: a host array in, host scores out."""
     prepare: Callable[[Pixels], Any] = np.asarray
     """From pixels to what `run` takes. It is not timed, which favours the contenders that want floats."""
+    compiles_each_size: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Contender:
     """Must survive pickling."""
     file_bytes: int | None = None
     ours: bool = False
+    default: bool = False
+    """Whether it is what a `Classifier` with default settings runs."""
     boundary: float = 0.0
     """For a model with one output, the score above which it means the second class."""
 

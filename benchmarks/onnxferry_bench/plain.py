@@ -16,7 +16,7 @@ from onnxferry.providers.discovery import find_devices
 from onnxferry.providers.registry import PROVIDERS, parse_provider
 from onnxferry.providers.selection import provider_names
 from onnxferry.providers.sessions import open_on_device
-from onnxferry_bench.comparison import checked_batch_sizes, describe_machine
+from onnxferry_bench.comparison import absent, checked_batch_sizes, describe_machine
 from onnxferry_bench.contenders import Contender, Runner
 from onnxferry_bench.race import race
 from onnxferry_bench.results import Comparison
@@ -34,7 +34,7 @@ def compare_plain(path: Path, provider: str, batch_sizes: Sequence[int], progres
     preprocessing = Preprocessing(plain.size, plain.channels, std=[1 / 255 if plain.dtype == "uint8" else 1])
     sizes = checked_batch_sizes([plain.batch] if plain.batch else batch_sizes, preprocessing.shape)
     named = provider_names(provider)
-    contenders, absent = [], []
+    contenders, missing = [], []
     for name in named or PROVIDERS:
         row, index = parse_provider(name)
         try:
@@ -44,12 +44,11 @@ def compare_plain(path: Path, provider: str, batch_sizes: Sequence[int], progres
         except ProviderError as error:
             if named:
                 raise ProviderError(f"Cannot use {name}: {error}. {row.remedy}") from error
-            absent.append(name)
+            missing.append(name)
     results, dropped = race(contenders, probe_images(preprocessing.shape), sizes, (), None, progress)
     if named and dropped:
         raise ProviderError(f"Cannot use {' '.join(dropped)}")
-    dropped += [f"{', '.join(absent)}: not available here; `onnxferry providers` says why."] * bool(absent)
-    return Comparison(results, sizes, 0, dropped, describe_machine())
+    return Comparison(results, sizes, 0, dropped + absent(missing), describe_machine())
 
 
 def _open(plain: PlainOnnx, preprocessing: Preprocessing, provider: str, index: int) -> Runner:

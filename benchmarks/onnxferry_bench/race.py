@@ -12,7 +12,7 @@ from onnxferry.arrays import Indices, Pixels
 from onnxferry.errors import ProviderError
 from onnxferry.progress import Progress
 from onnxferry_bench.contenders import Contender
-from onnxferry_bench.results import Result, Timing
+from onnxferry_bench.results import MOST_POINTS_LOST, Result, Timing
 from onnxferry_bench.worker import Worker, WorkerError
 
 ROUNDS = 5
@@ -73,11 +73,11 @@ def race(
 
 def _result(entrant: _Entrant, reference: _Entrant, targets: Indices | None) -> Result:
     contender = entrant.contender
-    accuracy = agreement = None
+    accuracy, agreement, lost = None, None, 0.0
     if targets is not None:
-        answers = np.concatenate(entrant.answers)
-        accuracy = float(np.mean(answers == targets))
-        agreement = float(np.mean(answers == np.concatenate(reference.answers)))
+        answers, expected = np.concatenate(entrant.answers), np.concatenate(reference.answers)
+        accuracy, agreement = float(np.mean(answers == targets)), float(np.mean(answers == expected))
+        lost = 100 * int(np.sum(expected == targets) - np.sum(answers == targets)) / len(targets)
     return Result(
         contender.name,
         contender.device,
@@ -89,4 +89,6 @@ def _result(entrant: _Entrant, reference: _Entrant, targets: Indices | None) -> 
         timings=[Timing.of(size, rounds) for size, rounds in entrant.rounds.items()],
         accuracy=accuracy,
         agreement=agreement,
+        default=contender.default,
+        less_accurate=lost > MOST_POINTS_LOST,
     )

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+MOST_POINTS_LOST = 0.5
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -37,6 +39,10 @@ class Result:
     accuracy: float | None
     agreement: float | None
     """The share of images on which it gives the first result's label."""
+    default: bool = False
+    """Whether it is what a `Classifier` with default settings runs."""
+    less_accurate: bool = False
+    """Whether it is more than `MOST_POINTS_LOST` below the first result."""
 
     def speed_over(self, other: "Result", batch: int) -> tuple[float, float, float]:
         """How many times as fast as `other` this is: the median round, the worst and the best."""
@@ -54,6 +60,11 @@ class Comparison:
     """How many images the accuracy was measured on."""
     left_out: list[str]
     machine: dict[str, Any]
+
+    def fastest_peer(self, batch: int, also_less_accurate: bool = False) -> Result | None:
+        """The fastest result that is not ours."""
+        peers = [each for each in self.results if not each.ours and (also_less_accurate or not each.less_accurate)]
+        return min(peers, key=lambda peer: peer.timings[self.batch_sizes.index(batch)].p50, default=None)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

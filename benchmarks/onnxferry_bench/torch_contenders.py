@@ -1,5 +1,6 @@
 """The contenders that need PyTorch."""
 
+from dataclasses import replace
 from functools import partial
 
 import cloudpickle
@@ -7,30 +8,37 @@ import numpy as np
 import onnx_ir as ir
 from torch import nn
 
-from onnxferry.arrays import softmax
+from onnxferry.arrays import Floats, softmax
 from onnxferry.errors import ModelError
 from onnxferry.metadata import ModelInfo
 from onnxferry.probes import TOLERANCES, probe_error, probe_images
 from onnxferry_bench.contenders import Contender, open_onnxruntime
-from onnxferry_bench.torch_runner import open_pytorch
+from onnxferry_bench.torch_runner import open_compiled, open_pytorch
 from onnxferry_export.capture import Scores, capture
 from onnxferry_export.parity import as_logits
 from onnxferry_train.devices import available_devices
 
 
-def torch_contenders(module: nn.Module, info: ModelInfo, threads: int) -> list[Contender]:
-    """PyTorch on each of its devices, then ONNX Runtime on PyTorch's stock export."""
+def torch_contenders(
+    module: nn.Module, info: ModelInfo, threads: int, peers: bool, calibration: Floats | None
+) -> tuple[list[Contender], list[str]]:
+    """PyTorch on each of its devices, ONNX Runtime on its stock export, any peers, and why one is not there."""
+    if peers:
+        from onnxferry_bench.peers.contenders import peer_contenders
     scores, preprocessing = Scores(module), info.preprocessing
-    contender = partial(Contender, precision="fp32", boundary=0.5 * gives_probabilities(scores, info))
-    weight_bytes = sum(tensor.nbytes for tensor in scores.state_dict().values())
-    open_eager = partial(open_pytorch, cloudpickle.dumps(scores), preprocessing, threads)
-    eager = [
-        contender("PyTorch eager", device, open=partial(open_eager, device), file_bytes=weight_bytes)
+    boundary = 0.5 * gives_probabilities(scores, info)
+    pickled, weight_bytes = cloudpickle.dumps(scores), sum(tensor.nbytes for tensor in scores.state_dict().values())
+    openers = {"PyTorch eager": open_pytorch} | ({"torch.compile": open_compiled} if peers else {})
+    contenders = [
+        Contender(name, device, "fp32", partial(opener, pickled, preprocessing, threads, device), weight_bytes)
+        for name, opener in openers.items()
         for device in available_devices()
     ]
     stock = ir.to_proto(capture(scores, preprocessing.shape, opset=None)).SerializeToString()
     open_stock = partial(open_onnxruntime, stock, preprocessing, threads)
-    return [*eager, contender("ONNX Runtime, stock", "cpu", open=open_stock, file_bytes=len(stock))]
+    contenders.append(Contender("ONNX Runtime, stock", "cpu", "fp32", open_stock, len(stock)))
+    others, left_out = peer_contenders(stock, preprocessing, calibration, threads) if peers else ([], [])
+    return [replace(contender, boundary=boundary) for contender in contenders + others], left_out
 
 
 def gives_probabilities(scores: Scores, info: ModelInfo) -> bool:

@@ -95,7 +95,12 @@ class Bench:
 
     def classify(self, batch: Pixels, boundary: float) -> Indices:
         """The class of each image. A lone output is class 1 above `boundary`."""
-        scores = np.asarray(self._runner.run(self._runner.prepare(batch)))
+        pieces = [batch]
+        if self._runner.compiles_each_size:
+            size = min(self._feeds, key=lambda timed: -len(batch) % timed + len(batch) / timed)
+            padded = np.resize(batch, (len(batch) + -len(batch) % size, *batch.shape[1:]))
+            pieces = np.split(padded, len(padded) // size)
+        scores = np.concatenate([self._runner.run(self._runner.prepare(piece)) for piece in pieces])[: len(batch)]
         chosen: Indices = scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > boundary).astype(np.int64)
         return chosen
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from onnxferry.model_files import Model
 from onnxferry.timing import readable
 from onnxferry_bench import Comparison, Evaluation, Result
+from onnxferry_bench.results import MOST_POINTS_LOST
 from onnxferry_cli.console import print_table
 from onnxferry_cli.text import file_size, percent, printable
 
@@ -75,18 +76,20 @@ def show_comparison(comparison: Comparison) -> None:
     reference = results[0]
 
     def name(result: Result) -> str:
-        return f"{result.name} on {result.device}"
+        return f"{result.name} on {result.device}{' *' * result.less_accurate}"
 
     for position, batch in enumerate(comparison.batch_sizes):
         rows = []
         for result in results:
             timing = result.timings[position]
-            ratio, worst, best = result.speed_over(reference, batch)
-            speed_up = "" if result is reference else f"{ratio:.3g}x ({worst:.3g}-{best:.3g})"
+            speed_up = "" if result is reference else _ratio(result, reference, batch)
             latencies = map(readable, (timing.p50, timing.p90, timing.p99))
             rows.append((name(result), *latencies, f"{timing.images_per_second:,.0f}", speed_up))
         title = "One image" if batch == 1 else f"Batches of {batch:,}"
         print_table(title, ("", "p50", "p90", "p99", "Images/s", "Speed-up (range)"), rows)
+        ours, peer = next((each for each in results if each.default), None), comparison.fastest_peer(batch)
+        if ours and peer:
+            show_notes([f"By default {name(ours)} runs, at {_ratio(ours, peer, batch)} the best peer, {name(peer)}."])
     rows = [
         (
             name(result),
@@ -101,4 +104,10 @@ def show_comparison(comparison: Comparison) -> None:
     title = f"Start-up, size, and answers on {comparison.count:,} images" if comparison.count else "Start-up and size"
     print_table(title, ("", "Load", "First call", "Size", "Accuracy", "Agreement"), rows)
     notes = [f"Speed-up and agreement are against {name(reference)}. {machine['cpu']}, {machine['threads']} threads."]
+    if any(result.less_accurate for result in results):
+        notes.append(f"* More than {MOST_POINTS_LOST} points less accurate than that, so never named the best peer.")
     show_notes(notes + [f"Left out {reason}" for reason in comparison.left_out])
+
+
+def _ratio(result: Result, other: Result, batch: int) -> str:
+    return "{:.3g}x ({:.3g}-{:.3g})".format(*result.speed_over(other, batch))

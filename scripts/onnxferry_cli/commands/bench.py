@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from onnxferry.errors import SettingError, needs_extra
 from onnxferry.metadata import ModelInfo
 from onnxferry.model_files import read_model
 from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
@@ -25,6 +26,7 @@ def _parse_batches(_context: click.Context, _option: click.Parameter, texts: tup
 @data_dir_option
 @provider_option
 @click.option("--batch", multiple=True, callback=_parse_batches, metavar="N[,N]", help="[default: 1, and 256 or 16]")
+@click.option("--peers", is_flag=True, help="Add torch.compile, ONNX Runtime's quantiser and OpenVINO.")
 @json_option
 def command(
     model: Path,
@@ -35,6 +37,7 @@ def command(
     data_dir: Path | None,
     provider: str,
     batch: list[int],
+    peers: bool,
     as_json: bool,
 ) -> None:
     """Compare each file on each working provider with PyTorch, for speed and answers.
@@ -53,13 +56,22 @@ def command(
         if not is_plain_onnx(model):
             info = read_model(model).info
             module, why_not = _pytorch_model(model, info, source, architecture, weights)
+            if peers and why_not:
+                raise SettingError(f"Cannot run the peers: {why_not}.")
             labelled = data or named_set_at_hand(info.trained_on, data_dir)
             comparison = compare(
-                module, model, labelled, provider=provider, batch_sizes=batch, data_dir=data_dir, progress=progress
+                module,
+                model,
+                labelled,
+                provider=provider,
+                batch_sizes=batch,
+                peers=peers,
+                data_dir=data_dir,
+                progress=progress,
             )
-        elif data or source:
+        elif data or source or peers:
             raise click.UsageError(
-                f"{model} has no labels or preprocessing, so --data and --source need it exported first."
+                f"{model} has no labels or preprocessing, so --data, --source and --peers need it exported first."
             )
         else:
             comparison = compare_plain(model, provider, batch, progress)
@@ -82,7 +94,8 @@ def _pytorch_model(
         if checkpoint is None:
             return None, why_not
         source = str(checkpoint)
-    from onnxferry_export.sources import Hints, load_source
+    with needs_extra("train", "--source"):
+        from onnxferry_export.sources import Hints, load_source
 
     if source.lower().endswith(".onnx"):
         raise click.UsageError(f"--source takes a PyTorch model; time the file with `onnxferry bench {source}`.")

@@ -1,13 +1,6 @@
-"""Time our recipes beside the plain PyTorch loops, and score them on the test split through the runtime.
-
-    python benchmarks/training.py DATA RECIPE[:SEEDS]...
-
-DATA is a folder of IDX files, or a photo folder with `train` and `test` in it. For IDX files, the plain loop
-is one epoch of that set's tutorial. For photos, it is five epochs of a full fine-tune of the same model.
-"""
+"""Our recipes beside the plain PyTorch loops, scored on the test split through the runtime."""
 
 import gzip
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,6 +13,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
+from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Classifier
 from onnxferry.data import load_data
 from onnxferry.data.idx import file_name, find_idx_files
@@ -28,6 +22,11 @@ from onnxferry_export import export
 from onnxferry_train import TrainingOptions, train
 from onnxferry_train.models.tutorials import FashionCnn, LeNet
 from onnxferry_train.plan import PHOTO_MODEL
+
+SEEDS = {
+    **dict.fromkeys(("fashion-mnist/fast", "fashion-mnist/default", "mnist/fast", "mnist/default"), 3),
+    **dict.fromkeys(("fashion-mnist/best", "flowers/fast", "flowers/default"), 1),
+}
 
 
 def plain_loop(module: nn.Module, optimiser: torch.optim.Optimizer, loader: "DataLoader[Any]", epochs: int) -> float:
@@ -71,20 +70,17 @@ def run_recipe(data: Path, recipe: str, seed: int, run: Path) -> tuple[float, fl
     return seconds, evaluate(Classifier(run), data).accuracy
 
 
-def main(data: Path, recipes: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        plain = plain_tutorial_epoch(data, Path(scratch)) if find_idx_files(data) else plain_fine_tune(data)
-        print(f"plain loop: {plain:.1f} s", flush=True)
-        for text in recipes:
-            recipe, _, seeds = text.partition(":")
-            runs = [run_recipe(data, recipe, seed, Path(scratch, f"{recipe}{seed}")) for seed in range(int(seeds or 1))]
-            seconds, accuracy = np.mean(runs, axis=0)
-            each = ", ".join(f"{accuracy:.2%}" for _, accuracy in runs)
-            print(
-                f"{recipe}: {accuracy:.2%} ({each}) in {seconds:.1f} s, {seconds / plain:.3f} of the plain loop",
-                flush=True,
-            )
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+def report(bench: Workbench) -> None:
+    print_header("Data", "Plain loop", "Recipe", "Accuracy", "Each seed", "Time", "In plain loops")
+    plain_loops: dict[str, float] = {}
+    for row in bench.rows(SEEDS):
+        name, recipe = row.split("/")
+        data = bench.folder(name)
+        with tempfile.TemporaryDirectory() as scratch:
+            if name not in plain_loops:
+                is_idx = bool(find_idx_files(data))
+                plain_loops[name] = plain_tutorial_epoch(data, Path(scratch)) if is_idx else plain_fine_tune(data)
+            runs = [run_recipe(data, recipe, seed, Path(scratch, str(seed))) for seed in range(SEEDS[row])]
+        (seconds, accuracy), plain = np.mean(runs, axis=0), plain_loops[name]
+        each = ", ".join(f"{accuracy:.2%}" for _, accuracy in runs)
+        print_row(name, f"{plain:.0f} s", recipe, f"{accuracy:.2%}", each, f"{seconds:.0f} s", f"{seconds / plain:.2f}")

@@ -1,0 +1,78 @@
+"""A folder of JPEGs to labels, against torchvision's transforms in a DataLoader that feeds the fastest peer."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+
+from figures.workbench import Workbench, print_header, print_row, with_range
+from onnxferry import Classifier, Preprocessing
+from onnxferry.cpus import usable_cpus
+from onnxferry.image_files import images_under
+from onnxferry.model_files import read_model
+from onnxferry.progress import silent
+from onnxferry_bench.contenders import Contender, Runner
+from onnxferry_bench.race import race
+from onnxferry_bench.torch_contenders import torch_contenders
+
+_BATCH = 16
+_COUNTS = {"web": 160, "12 MP": 32}
+
+
+def report(bench: Workbench) -> None:
+    print_header("Model", "Photos", "Ours", "Fastest peer", "Over that")
+    for name in bench.rows(["resnet18", "mobilenetv3"]):
+        subject = bench.subject(name)
+        info = read_model(subject.model).info
+        pixels = subject.data.train.balanced(300).pixels(info.preprocessing)
+        engines, _ = torch_contenders(subject.module, info, usable_cpus(), True, info.preprocessing.normalise(pixels))
+        engines = [engine for engine in engines if engine.device == "cpu" and "torch" not in engine.name.lower()]
+        fastest = min(race(engines, pixels, [_BATCH], (), None, silent)[0], key=lambda result: result.timings[0].p50)
+        engine = next(engine for engine in engines if engine.name == fastest.name)
+        for kind, count in _COUNTS.items():
+            folder = photo_folder(bench, kind, count)
+            contenders = [Contender("ours", "cpu", "", partial(_open_ours, subject.model, folder))]
+            for workers in (0, usable_cpus()):
+                opener = partial(_open_loader, engine.open, info.preprocessing, folder, workers)
+                contenders.append(Contender(f"{engine.name}, {workers} workers", "cpu", "", opener))
+            (ours, *peers), dropped = race(contenders, pixels[:1], [1], (), None, silent)
+            assert not dropped, dropped
+            peer = min(peers, key=lambda result: result.timings[0].p50)
+            speed = f"{count / ours.timings[0].p50:.0f}/s"
+            print_row(name, kind, speed, peer.name, with_range(*ours.speed_over(peer, 1)))
+
+
+def photo_folder(bench: Workbench, kind: str, count: int) -> Path:
+    """The test photos as they are, or enlarged and given a camera's grain, which makes files of about 3 MB."""
+    folder = bench.work / f"photos {kind} {count}"
+    if not folder.exists():
+        (folder / "all").mkdir(parents=True)
+        sources = bench.data("flowers").test.balanced(count).images
+        grain = np.random.default_rng(0).normal(0, 4, (3000, 4000, 1)).astype(np.float32)
+        for number, source in enumerate(np.resize(sources, count)):
+            if kind == "web":
+                shutil.copy(source, folder / "all" / f"{number}.jpg")
+                continue
+            large = np.asarray(Image.open(source).convert("RGB").resize((4000, 3000))) + grain
+            Image.fromarray(large.clip(0, 255).astype(np.uint8)).save(folder / "all" / f"{number}.jpg", quality=90)
+    return folder
+
+
+def _open_ours(model: Path, folder: Path) -> Runner:
+    classifier = Classifier(model, "cpu")
+    return Runner(lambda _: list(classifier.predict_many(images_under(folder))))
+
+
+def _open_loader(open_engine: Callable[[], Runner], prepared: Preprocessing, folder: Path, workers: int) -> Runner:
+    resize = transforms.Resize(prepared.size, transforms.InterpolationMode(prepared.interpolation))
+    steps = transforms.Compose([resize, transforms.ToTensor(), transforms.Normalize(prepared.mean, prepared.std)])
+    photos = datasets.ImageFolder(folder, steps)
+    loader: DataLoader[Any] = DataLoader(photos, _BATCH, num_workers=workers, persistent_workers=workers > 0)
+    run = open_engine().run
+    return Runner(lambda _: [run(batch.numpy()).argmax(axis=1) for batch, _ in loader])

@@ -1,0 +1,42 @@
+"""The rows that `bench --peers` adds."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from onnxferry import Preprocessing
+from onnxferry.arrays import Floats
+from onnxferry.errors import first_line, needs_extra
+from onnxferry_bench.contenders import Contender, open_onnxruntime
+from onnxferry_bench.peers.openvino_runner import open_openvino
+from onnxferry_bench.peers.ort_quantiser import quantised_files
+
+with needs_extra("peers", "--peers"):
+    from onnxferry_bench.peers.openvino_files import openvino_files
+
+
+def peer_contenders(
+    stock: bytes, preprocessing: Preprocessing, calibration: Floats | None, threads: int
+) -> tuple[list[Contender], list[str]]:
+    """Those that start from the stock export, and why any is not there."""
+
+    def quantiser() -> Iterator[Contender]:
+        for settings, content in () if calibration is None else quantised_files(stock, calibration):
+            opener = partial(open_onnxruntime, content, preprocessing, threads)
+            yield Contender(f"ONNX Runtime int8 ({settings})", "cpu", "int8", opener, len(content))
+
+    def openvino() -> Iterator[Contender]:
+        for precision, graph, weights in openvino_files(stock, calibration):
+            for mode in ("latency", "throughput"):
+                name = f"OpenVINO{' + NNCF int8' * (precision == 'int8')} ({mode})"
+                opener = partial(open_openvino, graph, weights, preprocessing, threads, mode)
+                yield Contender(name, "cpu", precision, opener, len(graph) + len(weights))
+
+    makers: dict[str, Callable[[], Iterator[Contender]]] = {"ONNX Runtime's quantiser": quantiser, "OpenVINO": openvino}
+    contenders: list[Contender] = []
+    left_out = ["the int8 peers: they need --data with training images to calibrate on."] * (calibration is None)
+    for tool, make in makers.items():
+        try:
+            contenders.extend(make())
+        except Exception as error:  # A converter that trips on this model must not end the comparison.
+            left_out.append(f"rows of {tool}: it failed ({first_line(error)[:200]}).")
+    return contenders, left_out
