@@ -14,7 +14,7 @@ from figures.workbench import Workbench
 from onnxferry_bench.comparison import describe_machine
 
 SECTIONS = (
-    *("inference", "photos", "one_array", "start_up", "commands", "threads", "serving"),
+    *("inference", "default_model", "photos", "one_array", "start_up", "commands", "threads", "serving"),
     *("training", "tutorials", "unfamiliar", "memory"),
 )
 

@@ -40,8 +40,6 @@ def _border_of(shape: tuple[int, ...]) -> tuple[list[slice], float]:
 def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) -> Image.Image:
     """Find the object, make it light on black, scale it and put it in the middle of the frame."""
     height, width = size
-    if image.size == (width, height) and is_light_on_dark(np.asarray(image)):
-        return image
     grey = image.convert("L")
     ink = _ink(np.asarray(grey.reduce(max(1, max(grey.size) // _WORKING_SIDE)), np.float32))
     frame = Image.new("L", (width, height))

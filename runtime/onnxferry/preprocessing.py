@@ -71,6 +71,8 @@ class Preprocessing:
         mode = "L" if self.channels == 1 else "RGB"
         if image.mode != mode:
             image = image.convert(mode)
+        if image.size == self.size[::-1] and self._needs_nothing(pixels := np.asarray(image).reshape(self.shape)):
+            return pixels
         if self.style == "centred":
             image = centring.centre(image, self.size, self.object_fraction)
         else:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxferry.errors import OutputError, SettingError
-from onnxferry.storage import replacing, writing_to
+from onnxferry.storage import remove_partials, replacing, writing_to
 from onnxferry_cli.rows import Layout, Row
 
 _MARK = b'{"onnxferry_job": '
@@ -39,6 +39,7 @@ class Journal:
 
     def start(self, job: dict[str, Any], names: Iterator[str], resume: bool) -> Iterator[str]:
         """Returns the names that are still to do."""
+        remove_partials(self.path)
         if not (resume and self.path.exists()):
             with replacing(self.path) as file:
                 file.write(_MARK + json.dumps(job).encode() + b"}\n")

@@ -37,7 +37,7 @@ def test_a_dropped_picture_gets_its_answer_and_names_stay_text(page, model, pict
         assert "notes.png: it is not a JPEG" in page.wait_for_selector("#problem").inner_text()
         assert not page.is_visible("#label")
         page.goto(f"{address}/docs")
-        page.wait_for_selector("text=/v2/health/ready")
+        page.wait_for_selector("[data-path='/v2/health/ready']")
         assert all(url.startswith((address, "data:")) for url in requests)
 
 

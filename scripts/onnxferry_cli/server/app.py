@@ -4,12 +4,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
-from starlette.exceptions import HTTPException as AnyHTTPException
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from onnxferry import Classifier
@@ -17,10 +19,19 @@ from onnxferry.errors import ProviderError
 from onnxferry_cli.server.batcher import Batcher
 from onnxferry_cli.server.guard import Guard, error_response
 from onnxferry_cli.server.open_inference import open_inference_routes
-from onnxferry_cli.server.plain import plain_routes
+from onnxferry_cli.server.plain import PREDICT_DOCS, info_handler, predict_handler
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+
+async def _explain(_request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return error_response(error)
+    return error_response(HTTPException(503 if isinstance(error, ProviderError) else 400, str(error)))
+
+
+_HANDLERS: dict[Any, Any] = dict.fromkeys((HTTPException, ProviderError, ClientDisconnect), _explain)
 
 
 def create_app(classifier: Classifier, threads: int, token: str | None) -> ASGIApp:
@@ -32,9 +43,12 @@ def create_app(classifier: Classifier, threads: int, token: str | None) -> ASGIA
         version=version("onnxferry"),
         swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers=_HANDLERS,
     )
     batcher = Batcher(classifier, threads)
-    app.include_router(plain_routes(classifier, batcher))
+    predict = predict_handler(classifier, batcher)
+    app.post("/predict", tags=["Images"], openapi_extra=PREDICT_DOCS)(predict)
+    app.get("/info", tags=["Images"])(info_handler(classifier))
     app.include_router(open_inference_routes(classifier, batcher))
     app.mount("/page", StaticFiles(directory=_PAGE))
 
@@ -42,20 +56,10 @@ def create_app(classifier: Classifier, threads: int, token: str | None) -> ASGIA
     async def front_page() -> Response:
         return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _PAGE_POLICY})
 
-    @app.exception_handler(AnyHTTPException)
-    async def refused(_request: Request, error: HTTPException) -> Response:
-        return error_response(error)
-
-    @app.exception_handler(ProviderError)
-    async def device_failed(_request: Request, error: ProviderError) -> Response:
-        return error_response(HTTPException(503, str(error)))
-
-    @app.exception_handler(ClientDisconnect)
-    async def client_left(_request: Request, _error: ClientDisconnect) -> Response:
-        return Response(status_code=400)
-
     if token:
         schema: dict[str, Any] = app.openapi()
         schema.setdefault("components", {})["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}]
-    return Guard(app, token)
+    # FastAPI documents this route, but its layers would cost more than a small model does.
+    shortcut = Route("/predict", predict, methods=["POST"])
+    return Guard(Starlette(routes=[shortcut, Mount("", app)], exception_handlers=_HANDLERS), token)

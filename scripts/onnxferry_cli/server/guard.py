@@ -5,7 +5,7 @@ import hmac
 import re
 from functools import lru_cache
 
-from fastapi import HTTPException
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 

@@ -4,11 +4,11 @@ import asyncio
 import base64
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import HTTPException, Request, Response
 from starlette.datastructures import UploadFile
 
 from onnxferry import Classifier, Failure
@@ -28,8 +28,7 @@ _EXAMPLE = {
         {"source": "boot.png", "label": "Boot", "confidence": 0.98, "unfamiliar": False, "top": [["Boot", 0.98]]}
     ],
 }
-# Written out, since having FastAPI parse the request costs more than a small model does.
-_PREDICT_DOCS = {
+PREDICT_DOCS = {
     "parameters": [
         {
             "name": "top",
@@ -57,10 +56,7 @@ _PREDICT_DOCS = {
 }
 
 
-def plain_routes(classifier: Classifier, batcher: Batcher) -> APIRouter:
-    router = APIRouter(tags=["Images"])
-
-    @router.post("/predict", openapi_extra=_PREDICT_DOCS)
+def predict_handler(classifier: Classifier, batcher: Batcher) -> Callable[[Request], Awaitable[Response]]:
     async def predict(request: Request) -> Response:
         """Label the files of a form, or the one image that is the whole body."""
         top, wants_seen = _options(request)
@@ -82,7 +78,10 @@ def plain_routes(classifier: Classifier, batcher: Batcher) -> APIRouter:
     def seen(files: Sequence[_Upload]) -> list[str]:
         return [base64.b64encode(seen_png(file.getvalue(), classifier.preprocessing)).decode() for file in files]
 
-    @router.get("/info")
+    return predict
+
+
+def info_handler(classifier: Classifier) -> Callable[[], dict[str, Any]]:
     def info() -> dict[str, Any]:
         """The labels, the input, and the device that runs the model."""
         return {
@@ -93,7 +92,7 @@ def plain_routes(classifier: Classifier, batcher: Batcher) -> APIRouter:
             "explanation": classifier.explain(),
         }
 
-    return router
+    return info
 
 
 class _Upload(io.BytesIO):

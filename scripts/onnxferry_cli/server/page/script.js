@@ -23,6 +23,7 @@ async function start() {
     const [height, width] = preprocessing.size;
     const input = `${width} × ${height} ${preprocessing.channels === 1 ? "grey" : "colour"} images`;
     byId("about").textContent = `${labels.length.toLocaleString()} classes, from ${input}, on ${provider} in ${precision}.`;
+    byId("drawing").hidden = preprocessing.channels === 3 && Math.max(height, width) > 64; // A model of photos.
     byId("explanation").textContent = explanation;
     document.querySelector("main").hidden = document.querySelector("details").hidden = false;
     showProblem("");
