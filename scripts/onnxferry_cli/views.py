@@ -89,7 +89,8 @@ def show_comparison(comparison: Comparison) -> None:
         print_table(title, ("", "p50", "p90", "p99", "Images/s", "Speed-up (range)"), rows)
         ours, peer = next((each for each in results if each.default), None), comparison.fastest_peer(batch)
         if ours and peer:
-            show_notes([f"By default {name(ours)} runs, at {_ratio(ours, peer, batch)} the best peer, {name(peer)}."])
+            lead = _ratio(ours, peer, batch)
+            show_notes([f"Our default, {name(ours)}, is {lead} as fast as the best rival here, {name(peer)}."])
     rows = [
         (
             name(result),
@@ -105,7 +106,7 @@ def show_comparison(comparison: Comparison) -> None:
     print_table(title, ("", "Load", "First call", "Size", "Accuracy", "Agreement"), rows)
     notes = [f"Speed-up and agreement are against {name(reference)}. {machine['cpu']}, {machine['threads']} threads."]
     if any(result.less_accurate for result in results):
-        notes.append(f"* More than {MOST_POINTS_LOST} points less accurate than that, so never named the best peer.")
+        notes.append(f"* More than {MOST_POINTS_LOST} points less accurate than that, so never named the best rival.")
     show_notes(notes + [f"Left out {reason}" for reason in comparison.left_out])
 
 
