@@ -85,6 +85,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 
+    if sys.argv[1:2] in (["predict"], ["serve"]):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's pool would only spin while they start.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

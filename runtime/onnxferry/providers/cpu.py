@@ -16,6 +16,7 @@ from onnxferry.providers.one_image import Contest, bind
 # Thirty-two 28x28 images: enough to hide a call's cost, few enough that the activations stay in cache.
 _PIXELS_PER_CHUNK = 32 * 28 * 28
 _OUTPUTS = ["logits"]
+_CALLS_AFTER_CROWDING = 8  # These stay off the pool too.
 
 
 def modes(threads: int) -> tuple[str, ...]:
@@ -46,14 +47,20 @@ class CpuEngine:
         self._largest_pooled_batch = max(1, self._chunk // 2) * pool_size - 1
         self._contest: Contest | None = None
         self._one_image_lock = threading.Lock()
+        self._per_thread = threading.local()
+        self._crowded_calls = 0
         self.sessions = [self._pooled]
         self.batch_sizes: tuple[int, ...] = (1, 2 * self._chunk * threads)
 
     def run(self, batch: Pixels) -> Floats:
         if len(batch) == 1:
             if not self._one_image_lock.acquire(False):  # Other threads are calling, so cores are not spare.
-                return self._spread(batch, 1)
+                self._crowded_calls = _CALLS_AFTER_CROWDING
+                return self._on_own_binding(batch)
             try:
+                if self._crowded_calls > 0:
+                    self._crowded_calls -= 1
+                    return self._on_own_binding(batch)
                 contest = self._contest or self._new_contest(batch.shape[1:])
                 contest.calls_left -= 1
                 return contest.leader(batch) if contest.calls_left > 0 else contest.timed(batch)
@@ -66,6 +73,12 @@ class CpuEngine:
 
     def run_alone(self, batch: Pixels) -> Floats:
         return self._spread(batch, 1)
+
+    def _on_own_binding(self, batch: Pixels) -> Floats:
+        if not hasattr(self._per_thread, "run"):
+            self._per_thread.run = bind(self._serial(), batch.shape[1:])
+        logits: Floats = self._per_thread.run(batch)
+        return logits
 
     def _new_contest(self, shape: tuple[int, ...]) -> Contest:
         serial = self._serial
