@@ -5,7 +5,7 @@ import sys
 
 from quickstart import PROGRAMS, ROOT, install
 
-EXTRAS = "cpu,train,heic,serve,ray,peers,dev"
+EXTRAS = "cpu,train,heic,serve,dev"
 
 if __name__ == "__main__":
     install(EXTRAS)

@@ -20,7 +20,7 @@ def report(bench: Workbench) -> None:
             training = measure(ONNXFERRY, "train", data, "--out", run, *options)
             measure(ONNXFERRY, "export", run)
             labelling = measure(ONNXFERRY, "predict", run, data, "--out", run / "labels.csv")
-            print_row(f"{count:,}", *(f"{size:,.0f} MB in {seconds:.0f} s" for seconds, size in (training, labelling)))
+            print_row(f"{count:,}", *(f"{size:,.0f} MB" for _, size in (training, labelling)))
 
 
 def _generate(folder: Path, count: int) -> None:

@@ -22,7 +22,7 @@ from onnxferry_export.running import cpu_runner
 
 _QUANTILES = (1.0, 0.9, 0.5)
 _SHARE_OF_BUDGET = 0.4  # The rest is a margin for the luck of the gate's sample, and of the user's.
-_CHANGED_PER_POINT = 0.03  # The share of labels that slimming may change, for each point that the gate allows.
+_CHANGED_PER_POINT = 0.02  # The share of labels that slimming may change, for each point that the gate allows.
 _ADDED_MISTAKES = 0.25  # As a share of the model's own, which for a very accurate one is the tighter bound.
 _GATE_TO_RELY_ON = 3000
 _WORTHWHILE = 0.985

@@ -3,19 +3,10 @@
 import sys
 
 import numpy as np
-from onnxruntime.quantization import CalibrationDataReader
 
-from onnxferry.arrays import Floats
+from onnxferry_export.quantiser import Feeds
 
 _MOST_IMAGES = 512
-
-
-class _Images(CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, images: Floats) -> None:
-        self._feeds = ({"image": image[None]} for image in images[:_MOST_IMAGES])
-
-    def get_next(self) -> dict[str, Floats] | None:
-        return next(self._feeds, None)
 
 
 def main() -> None:
@@ -26,4 +17,5 @@ def main() -> None:
         algo_config=[AdaRoundConfig(learning_rate=0.1, num_iterations=1000)] if "ADAROUND" in sys.argv[1] else [],
         extra_options={"ForceQuantizeNoInputCheck": True},
     )
-    ModelQuantizer(config).quantize_model("float.onnx", "npu.onnx", _Images(np.load("images.npy")))
+    feeds = Feeds({"image": image[None]} for image in np.load("images.npy")[:_MOST_IMAGES])
+    ModelQuantizer(config).quantize_model("float.onnx", "npu.onnx", feeds)

@@ -26,7 +26,7 @@ class Journal:
 
     def __init__(self, out: Path) -> None:
         self._out = out
-        self.path = out.with_name(f"{out.name}.unfinished")
+        self.path = Path(f"{out}.unfinished")
         self.rows = 0
 
     def check(self, may_replace: bool) -> None:

@@ -71,13 +71,14 @@ def command(
             max_drop=max_drop,
             progress=progress,
         )
-    views.show_files(read_model(folder), f"Exported to {folder}")
+    exported = read_model(folder)
+    views.show_files(exported, f"Exported to {folder}")
     with showing_progress() as progress:
         comparison = compare(checkpoint.module, folder, dataset if len(dataset.test) else None, progress=progress)
         progress("Writing the report", 0, 0)
-        with Classifier(folder) as classifier:
+        with Classifier(exported) as classifier:
             evaluation = evaluate(classifier, dataset, split="test" if len(dataset.test) else "train")
-        write_report(report, read_model(folder), evaluation, comparison, checkpoint)
+        write_report(report, exported, evaluation, comparison, checkpoint)
     views.show_comparison(comparison)
     print(f"The model to hand on is {folder}, and the report is {report}. Next, try:")
     print(f"  {_program()} evaluate {quoted(folder)} {data_arguments(data, data_dir)}")
