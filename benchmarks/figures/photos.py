@@ -49,7 +49,7 @@ def report(bench: Workbench) -> None:
 
 
 def photo_folder(bench: Workbench, kind: str, count: int) -> Path:
-    """The test photos as they are, or enlarged and given a camera's grain, which makes files of about 3 MB."""
+    """The test photos as they are, or enlarged and given a camera's grain, which makes files of about 2.5 MB."""
     folder = bench.work / f"photos {kind} {count}"
     if not folder.exists():
         (folder / "all").mkdir(parents=True)

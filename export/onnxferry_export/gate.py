@@ -83,6 +83,10 @@ class Gate:
                 return f"it agrees with fp32 on {agreement:.1%} of the images, and would lose about {drop:.2f} points"
         elif reason := self._lost_accuracy(logits, self.targets):
             return reason
+        # Many changed answers can cancel out by luck, and would not on other images.
+        changed = 1 - self.measure(logits).agreement
+        if not self.has_little_evidence and changed > self.allowed_movement:
+            return f"it changes {changed:.1%} of fp32's labels, and {self.allowed_movement:.1%} are allowed"
         moved = self.baseline.moved_probability(logits)
         if self.has_little_evidence and moved > self.allowed_movement:
             return (

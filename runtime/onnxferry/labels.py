@@ -35,7 +35,8 @@ def read_labels(path: Path) -> tuple[str, ...]:
             raise ValueError(f"it is over the limit of {MAX_LABELS_BYTES // 2**20} MB")
         names = json.loads(text) if path.suffix.lower() == ".json" else text.splitlines()
     except (OSError, ValueError, RecursionError) as error:
-        raise SettingError(f"Cannot read {path} as UTF-8 labels: {first_line(error)}.") from error
+        wanted = "a JSON list" if isinstance(error, json.JSONDecodeError) else "UTF-8 labels"
+        raise SettingError(f"Cannot read {path} as {wanted}: {first_line(error)}.") from error
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         names = [name.strip() for name in names if name.strip()]
     try:

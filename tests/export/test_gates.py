@@ -47,6 +47,15 @@ def test_with_few_images_the_probabilities_must_agree_too():
         assert (gate.objection(answers(targets) / 10) is None) == passes
 
 
+def test_many_changed_labels_do_not_pass_by_cancelling_out():
+    targets, rows = np.arange(3000) % 3, np.arange(3000)
+    original = answers(np.where(rows < 300, (targets + 1) % 3, targets))
+    gate = Gate(Baseline(original, 1), targets, ["a", "b", "c"])
+    few, many = (answers(np.where((rows >= n) & (rows < 300 + n), (targets + 1) % 3, targets)) for n in (30, 60))
+    assert gate.objection(few) is None
+    assert "changes 4.0% of fp32's labels" in gate.objection(many)
+
+
 def test_calibration_search_and_gate_share_no_image(sample):
     evidence = gather(sample, sample.labels, Preprocessing((28, 28), 1), lambda *report: None)
     parts = [evidence.calibration, evidence.search, evidence.gate.in_memory, sample.test.images]
