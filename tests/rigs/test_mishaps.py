@@ -139,15 +139,16 @@ def test_a_kill_before_each_change_to_the_output(trial):
 
 
 def test_a_kill_at_a_random_moment(trial):
-    moments = random.Random(0)
+    draws = random.Random(0)
+    shares = iter([0, *(draws.random() for _ in range(RANDOM_KILLS))])
 
     def killed(command, seconds):
         child = start(command)
-        time.sleep(moments.uniform(0, seconds))
+        time.sleep(next(shares) * seconds)
         os.kill(child, signal.SIGKILL)
         return outcome(child)
 
-    assert "killed" in [trial(killed) for _ in range(RANDOM_KILLS)]
+    assert "killed" in [trial(killed) for _ in range(1 + RANDOM_KILLS)]
 
 
 @pytest.mark.parametrize("room", [0, 5000])

@@ -32,9 +32,10 @@ def test_the_rows_are_a_plain_runs_even_when_an_actor_is_killed(model, pictures)
         while not (journal.exists() and journal.read_bytes().count(b"\n") > 1):
             assert job.poll() is None
             time.sleep(0.01)
-        processes = psutil.Process(job.pid).children(recursive=True)
-        actor = next(each for each in processes if "_Actor" in " ".join(each.cmdline()))
-        raylet = next(each for each in processes if each.name() == "raylet")
+        ours = psutil.Process(job.pid).children(recursive=True)
+        processes = [each for each in psutil.process_iter(["name", "cmdline"], "") if each in ours]
+        actor = next(each for each in processes if "_Actor" in " ".join(each.info["cmdline"]))
+        raylet = next(each for each in processes if each.info["name"] == "raylet")
         assert raylet.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
         actor.send_signal(signal.SIGKILL)
         assert journal.read_bytes().count(b"\n") < 3000
