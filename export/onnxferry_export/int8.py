@@ -22,6 +22,7 @@ from onnxferry_export.running import cpu_runner
 
 _QUANTILES = (1.0, 0.9, 0.5)
 _SHARE_OF_BUDGET = 0.4  # The rest is a margin for the luck of the gate's sample, and of the user's.
+_SHARE_OF_MOVEMENT = 0.7
 _CHANGED_PER_POINT = 0.02  # The share of labels that slimming may change, for each point that the gate allows.
 _ADDED_MISTAKES = 0.25  # As a share of the model's own, which for a very accurate one is the tighter bound.
 _GATE_TO_RELY_ON = 3000
@@ -79,7 +80,7 @@ class Int8Search:
                 or self._baseline.expected_drop(logits) > _ADDED_MISTAKES * self._baseline.expected_mistakes
             )
 
-        ladder = self._builder.slimmer.ladder(harm, (0.7 * limit * self._gate.allowed_movement) ** 2)
+        ladder = self._builder.slimmer.ladder(harm, (_SHARE_OF_MOVEMENT * limit * self._gate.allowed_movement) ** 2)
         forms = [replace(whole, cuts=cuts, refit=True) for cuts in ladder]
         within = bisect.bisect(forms, False, key=is_too_slim)
         for count in filter(None, (within, within // 2)):
@@ -121,7 +122,7 @@ class Int8Search:
         """How much of the search's budget the form uses; over 1 is too much."""
         logits = self._logits(form)
         drop = self._baseline.expected_drop(logits) / max(_SHARE_OF_BUDGET * self._gate.max_drop, 1e-6)
-        return max(drop, self._baseline.moved_probability(logits) / (0.7 * self._gate.allowed_movement))
+        return max(drop, self._baseline.moved_probability(logits) / (_SHARE_OF_MOVEMENT * self._gate.allowed_movement))
 
     def _fastest(self, forms: list[Form]) -> Form:
         """The form that is fastest on one image and on a batch together. A later one must win clearly."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import onnx_ir as ir
@@ -11,7 +12,7 @@ from onnxferry.arrays import Pixels
 from onnxferry_export.graph import Array, tidy
 from onnxferry_export.layers import Layer, layers
 from onnxferry_export.patches import can_be_sampled, sample_patches
-from onnxferry_export.rewrites.drop_channels import Narrowing, drop_channels, links, narrowings
+from onnxferry_export.rewrites.drop_channels import Link, Narrowing, drop_channels, links, narrowings
 from onnxferry_export.rewrites.low_rank import Components, low_rank
 from onnxferry_export.rewrites.raw_pixels import find_stem
 from onnxferry_export.running import observe
@@ -42,16 +43,23 @@ class Slimmer:
 
     def __init__(self, model: ir.Model, calibration: Pixels) -> None:
         self._model, self._calibration = model, calibration
-        self._layers = {layer.key: layer for layer in layers(model)}
-        self._links = {link.first.key: link for link in links(model) if _can_refit(link.second)}
         self._stem = (stem := find_stem(model)) and stem.key
         self._narrowings: dict[str, dict[int, Narrowing]] = {}
         self._moments: dict[str, Array] = {}
 
+    # These hold every weight in float64, which a model that is never slimmed can do without.
+    @cached_property
+    def _layers(self) -> dict[str, Layer]:
+        return {layer.key: layer for layer in layers(self._model)}
+
+    @cached_property
+    def _links(self) -> dict[str, Link]:
+        return {link.first.key: link for link in links(self._model) if _can_refit(link.second)}
+
     def apply(self, cuts: Cuts) -> ir.Model:
         model = self._model.clone()
         kept = {}
-        for key in filter(cuts.widths.__contains__, self._links):
+        for key in sorted(cuts.widths, key=lambda key: list(self._links).index(key)):
             narrowing = self._narrowing(key, cuts.widths[key])
             drop_channels(model, next(link for link in links(model) if link.first.key == key), narrowing)
             kept[key] = narrowing.kept

@@ -24,8 +24,8 @@ with needs_extra("ray", "--ray"):
     import ray
     import ray.data
 
+_RESOURCES = {"num_cpus": "CPU", "num_gpus": "GPU"}
 _NAMES_PER_BLOCK = 256
-
 _CONNECT_SECONDS = 5
 
 
@@ -80,7 +80,7 @@ class Cluster:
 
     def _room_for_actors(self) -> int:
         """Ray would wait for ever for what no machine has."""
-        needs = {name.removeprefix("num_")[:3].upper(): count for name, count in self._needs.items()}
+        needs = {_RESOURCES[name]: count for name, count in self._needs.items()}
         machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         room = sum(min(math.floor(has.get(name, 0) / count) for name, count in needs.items()) for has in machines)
         if not room:

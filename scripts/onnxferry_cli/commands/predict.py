@@ -1,7 +1,7 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, redirect_stdout
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -9,8 +9,8 @@ import click
 
 from onnxferry import Preprocessing
 from onnxferry.image_files import expand
-from onnxferry.model_files import read_model
-from onnxferry_cli.labellers import open_labeller
+from onnxferry.model_files import Model, read_model
+from onnxferry_cli.labellers import Labeller, open_labeller
 from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
 from onnxferry_cli.rows import FORMATS, Layout, Row
 from onnxferry_cli.seen import save_seen
@@ -57,38 +57,41 @@ def command(
     layout = FORMATS[format_name](exported.info.labels, top)
     # Listed first, so that the pictures that --show adds to a folder are not read in turn.
     names = iter(list(expand(inputs))) if show else expand(inputs)
-    stdout = sys.stdout
-    with redirect_stdout(sys.stderr), ExitStack() as held:  # Ray and some providers print.
-        if out:
-            from onnxferry.output_lock import output_lock
-            from onnxferry_cli.console import showing_progress
-            from onnxferry_cli.journal import Journal
+    stdout, preprocessing = sys.stdout, exported.info.preprocessing
 
-            held.enter_context(output_lock(out))
-            journal = Journal(out)
+    with redirect_stdout(sys.stderr):  # Ray and some providers print.
+        if out is None:
+            with _announced(exported, runtime, ray) as labeller:
+                rows = _watched(labeller.rows(names, top), preprocessing, show)
+                sys.exit(1 if _print_rows(rows, layout, stdout, as_utf8=format_name == "csv") else 0)
+        from onnxferry.output_lock import output_lock
+        from onnxferry_cli.console import showing_progress
+        from onnxferry_cli.journal import Journal
+
+        journal = Journal(out)
+        with output_lock(out):
             journal.check(resume or force)
-        labeller = held.enter_context(closing(open_labeller(exported, runtime, ray)))
-        print(f"Running on {labeller.provider}, {labeller.precision}.", file=sys.stderr)
-        if out:
-            job = {
-                "model": "-".join(file.digest[:12] for file in exported.files),
-                "--precision": labeller.precision,
-                "--top": top,
-                "INPUT": [str(Path(text).absolute()) for text in inputs],
-            }
-            names = journal.start(job, names, resume and not force)
-        rows = _watched(labeller.rows(names, top), exported.info.preprocessing, show)
-        if out:
-            total, kept = sum(1 for _ in expand(inputs)), journal.rows
-            with showing_progress() as progress:
-                for done in journal.extend(rows):
+            with _announced(exported, runtime, ray) as labeller, showing_progress() as progress:
+                job = {
+                    "model": "-".join(file.digest[:12] for file in exported.files),
+                    "--precision": labeller.precision,
+                    "--top": top,
+                    "INPUT": [str(Path(text).absolute()) for text in inputs],
+                }
+                names = journal.start(job, names, resume and not force)
+                total, kept = sum(1 for _ in expand(inputs)), journal.rows
+                for done in journal.extend(_watched(labeller.rows(names, top), preprocessing, show)):
                     progress("Labelling", done, total)
             failures = journal.finish(layout)
-            summary = f"Wrote {journal.rows:,} rows to {out}: {kept:,} from before, {failures:,} with an error."
-            print(printable(summary), file=sys.stderr)
-        else:
-            failures = _print_rows(rows, layout, stdout, as_utf8=format_name == "csv")
+    summary = f"Wrote {journal.rows:,} rows to {out}: {kept:,} from before, {failures:,} with an error."
+    print(printable(summary), file=sys.stderr)
     sys.exit(1 if failures else 0)
+
+
+def _announced(model: Model, runtime: dict[str, Any], ray: str | None) -> "closing[Labeller]":
+    labeller = open_labeller(model, runtime, ray)
+    print(f"Running on {labeller.provider}, {labeller.precision}.", file=sys.stderr)
+    return closing(labeller)
 
 
 def _watched(rows: Iterable[Row], preprocessing: Preprocessing, show: Path | None) -> Iterator[Row]:
