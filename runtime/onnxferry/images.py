@@ -10,7 +10,9 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from onnxferry.arrays import Pixels
+from onnxferry.bit_depth import BRIGHTEST, load_eight_bit
 from onnxferry.errors import ImageError, OnnxFerryError, first_line, needs_extra
+from onnxferry.transparency import opaque
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels
 
@@ -43,11 +45,11 @@ def describe(source: object) -> str:
     return os.fspath(name) if isinstance(name, str | os.PathLike) else "the image"
 
 
-def decode(source: ImageSource, shortest_side: int) -> Image.Image:
+def decode(source: ImageSource, shortest_side: int, white_level: int | None = None) -> Image.Image:
     """Read `source`. A large photo is shrunk on the way, to no less than `shortest_side`."""
     try:
         with ExitStack() as files:
-            return _plain(_open(source, files), shortest_side, ours=not isinstance(source, Image.Image))
+            return _plain(_open(source, files), shortest_side, white_level, ours=not isinstance(source, Image.Image))
     except ImageError as error:
         raise ImageError(f"Cannot read {describe(source)}: {error}.") from None
     except OnnxFerryError:
@@ -112,7 +114,7 @@ def _from_file(file: IO[bytes]) -> Image.Image:
         raise ImageError("it is not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, HEIC or PNM image") from None
 
 
-def _plain(image: Image.Image, shortest_side: int, ours: bool) -> Image.Image:
+def _plain(image: Image.Image, shortest_side: int, white_level: int | None, ours: bool) -> Image.Image:
     if 0 in image.size:
         raise ImageError("it has no pixels")
     if max(image.size) > MAX_IMAGE_SIDE:
@@ -123,40 +125,11 @@ def _plain(image: Image.Image, shortest_side: int, ours: bool) -> Image.Image:
     # JPEG can shrink while it decodes, but that would alter an image that the caller opened.
     if factor > 1 and ours and image.draft(None, (image.width // factor, image.height // factor)):
         factor = 1
-    image.load()
+    eight_bit = load_eight_bit(image, white_level)
     turn = _TURN_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    image = _opaque(_eight_bit(image))
+    image = opaque(eight_bit)
     if factor > 1:
         image = image.reduce(factor)
+    if BRIGHTEST in eight_bit.info:
+        image.info[BRIGHTEST] = eight_bit.info[BRIGHTEST]
     return image if turn is None else image.transpose(turn)
-
-
-def _eight_bit(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        levels = np.asarray(image)
-        grey = Image.fromarray((levels >> 8).astype(np.uint8))  # Pillow's own conversion clips.
-        if "transparency" in image.info:
-            grey.putalpha(Image.fromarray(levels != image.info["transparency"]))
-        return grey
-    if image.mode in ("I", "F"):
-        raise ImageError("its 32-bit pixels have no set white level; save it with 8 or 16 bits")
-    return image
-
-
-def _opaque(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        if image.mode in ("L", "RGB"):
-            return image
-        return image.convert("L" if image.mode == "1" else "RGB")
-    layer = image.convert("RGBA")
-    flat = _on_background(layer, "white")
-    # A white drawing would vanish on white.
-    if flat.convert("L").getextrema() == (255, 255) and layer.getchannel("A").getbbox():
-        return _on_background(layer, "black")
-    return flat
-
-
-def _on_background(layer: Image.Image, colour: str) -> Image.Image:
-    page = Image.new("RGB", layer.size, colour)
-    page.paste(layer, mask=layer)
-    return page
