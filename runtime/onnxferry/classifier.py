@@ -75,6 +75,11 @@ class Classifier:
         _instances.add(self)
 
     @property
+    def model(self) -> Model:
+        """The files that it was opened with."""
+        return self._model
+
+    @property
     def labels(self) -> list[str]:
         return list(self._model.info.labels)
 
