@@ -19,6 +19,8 @@ class Runner:
     prepare: Callable[[Pixels], Any] = np.asarray
     """From pixels to what `run` takes. It is not timed, which favours the contenders that want floats."""
     compiles_each_size: bool = False
+    oversubscribes: bool = False
+    """Whether it means to run more threads or processes than CPUs, so that waiting for one shows no disturbance."""
 
 
 @dataclass(frozen=True)

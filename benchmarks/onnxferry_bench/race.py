@@ -1,4 +1,4 @@
-"""Run contenders against each other, taking turns so that a change in the machine's mood hits all alike."""
+"""Run contenders against each other: open each, time it, and check its answers."""
 
 import pickle
 from collections.abc import Iterable, Sequence
@@ -13,19 +13,19 @@ from onnxferry.errors import ProviderError
 from onnxferry.progress import Progress
 from onnxferry_bench.contenders import Contender
 from onnxferry_bench.results import MOST_POINTS_LOST, Result, Timing
+from onnxferry_bench.rounds import run_rounds
 from onnxferry_bench.worker import Worker, WorkerError
 
-ROUNDS = 5
 _SECONDS_PER_TURN = 0.1
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entrant:
     contender: Contender
     worker: Worker
     problem: str | None = None
     start_up: Any = None
-    rounds: dict[int, list[list[float]]] = field(default_factory=dict)
+    timings: list[Timing] = field(default_factory=list)
     answers: list[Indices] = field(default_factory=list)
 
     def ask(self, method: str, *arguments: Any) -> Any:
@@ -53,11 +53,10 @@ def race(
             entrant = _Entrant(contender, workers.enter_context(Worker()))
             entrant.start_up = entrant.ask("open", pickle.dumps(contender.open), images, min(batch_sizes))
             entrants.append(entrant)
-        for done in range(ROUNDS):
-            progress("Timing", done, ROUNDS)
-            for size in batch_sizes:
-                for entrant in entrants:
-                    entrant.rounds.setdefault(size, []).append(entrant.ask("time", size, _SECONDS_PER_TURN))
+        turns = [(entrant, size) for size in batch_sizes for entrant in entrants]
+        timed = run_rounds(turns, lambda turn: turn[0].ask("time", turn[1], _SECONDS_PER_TURN), progress)
+        for (entrant, size), rounds in timed.items():
+            entrant.timings.append(Timing.of(size, rounds))
         done = 0
         for batch in batches:
             progress("Checking answers", done, 0 if targets is None else len(targets))
@@ -86,7 +85,7 @@ def _result(entrant: _Entrant, reference: _Entrant, targets: Indices | None) -> 
         contender.file_bytes,
         load_seconds=entrant.start_up[0],
         first_call_seconds=entrant.start_up[1],
-        timings=[Timing.of(size, rounds) for size, rounds in entrant.rounds.items()],
+        timings=entrant.timings,
         accuracy=accuracy,
         agreement=agreement,
         default=contender.default,

@@ -17,6 +17,8 @@ from onnxferry.providers.child import python_command, python_environment
 from onnxferry.providers.trial import describe_failure
 from onnxferry.timing import time_calls
 from onnxferry_bench.contenders import Runner
+from onnxferry_bench.cpu_wait import with_wait_share
+from onnxferry_bench.disturbance import Round
 
 _WARM_UP_SHARE = 0.25
 
@@ -78,7 +80,7 @@ class Bench:
         self._runner.run(self._runner.prepare(np.resize(images, (first_batch, *images.shape[1:]))))
         return loaded - start, time.perf_counter() - loaded
 
-    def time(self, batch_size: int, seconds: float) -> list[float]:
+    def time(self, batch_size: int, seconds: float) -> Round:
         run = self._runner.run
         if batch_size not in self._feeds:
             self._feeds[batch_size] = self._runner.prepare(
@@ -86,12 +88,16 @@ class Bench:
             )
             run(self._feeds[batch_size])
         feed = self._feeds[batch_size]
+
+        def timed(budget: float) -> Round:
+            durations, waited = with_wait_share(lambda: time_calls(lambda: run(feed), budget, at_least=1))
+            return Round(durations, 0 if self._runner.oversubscribes else waited)
+
         # The last contender's threads may spin for a while yet.
-        start = time.perf_counter()
-        warm_up = time_calls(lambda: run(feed), _WARM_UP_SHARE * seconds, at_least=1)
-        if time.perf_counter() - start > 4 * seconds:  # So slow that warming up cannot matter.
+        warm_up = timed(_WARM_UP_SHARE * seconds)
+        if sum(warm_up.durations) > 4 * seconds:  # So slow that warming up cannot matter.
             return warm_up
-        return time_calls(lambda: run(feed), seconds, at_least=1)
+        return timed(seconds)
 
     def classify(self, batch: Pixels, boundary: float) -> Indices:
         """The class of each image. A lone output is class 1 above `boundary`."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from onnxferry.model_files import Model
 from onnxferry.timing import readable
 from onnxferry_bench import Comparison, Evaluation, Result
-from onnxferry_bench.results import MOST_POINTS_LOST
+from onnxferry_bench.results import MOST_POINTS_LOST, format_ratio
 from onnxferry_cli.console import print_table
 from onnxferry_cli.text import file_size, percent, printable
 
@@ -72,43 +72,49 @@ def show_evaluation(evaluation: Evaluation) -> None:
 
 
 def show_comparison(comparison: Comparison) -> None:
-    results, machine = comparison.results, comparison.machine
-    reference = results[0]
-
-    def name(result: Result) -> str:
-        return f"{result.name} on {result.device}{' *' * result.less_accurate}"
-
-    for position, batch in enumerate(comparison.batch_sizes):
-        rows = []
-        for result in results:
-            timing = result.timings[position]
-            speed_up = "" if result is reference else _ratio(result, reference, batch)
-            latencies = map(readable, (timing.p50, timing.p90, timing.p99))
-            rows.append((name(result), *latencies, f"{timing.images_per_second:,.0f}", speed_up))
-        title = "One image" if batch == 1 else f"Batches of {batch:,}"
-        print_table(title, ("", "p50", "p90", "p99", "Images/s", "Speed-up (range)"), rows)
-        ours, peer = next((each for each in results if each.default), None), comparison.fastest_peer(batch)
-        if ours and peer:
-            lead = _ratio(ours, peer, batch)
-            show_notes([f"Our default, {name(ours)}, is {lead} as fast as the best rival here, {name(peer)}."])
-    rows = [
-        (
-            name(result),
-            readable(result.load_seconds),
-            readable(result.first_call_seconds),
-            file_size(result.file_bytes),
-            percent(result.accuracy),
-            percent(result.agreement),
-        )
-        for result in results
-    ]
-    title = f"Start-up, size, and answers on {comparison.count:,} images" if comparison.count else "Start-up and size"
-    print_table(title, ("", "Load", "First call", "Size", "Accuracy", "Agreement"), rows)
-    notes = [f"Speed-up and agreement are against {name(reference)}. {machine['cpu']}, {machine['threads']} threads."]
+    results, machine, failure = comparison.results, comparison.machine, comparison.timing_failure
+    if failure:
+        show_notes([failure, "No times are shown. Run `onnxferry bench` when the machine is idle."])
+    else:
+        for batch in comparison.batch_sizes:
+            _show_speed(comparison, batch)
+    columns = {"": [_name(result) for result in results]}
+    if not failure:
+        columns["Load"] = [readable(result.load_seconds) for result in results]
+        columns["First call"] = [readable(result.first_call_seconds) for result in results]
+    columns["Size"] = [file_size(result.file_bytes) for result in results]
+    columns["Accuracy"] = [percent(result.accuracy) for result in results]
+    columns["Agreement"] = [percent(result.agreement) for result in results]
+    if comparison.count:
+        title = f"{'Size' if failure else 'Start-up, size'}, and answers on {comparison.count:,} images"
+    else:
+        title = "Size" if failure else "Start-up and size"
+    print_table(title, list(columns), zip(*columns.values(), strict=True))
+    relative = "Agreement is" if failure else "Speed-up and agreement are"
+    notes = [f"{relative} against {_name(results[0])}. {machine['cpu']}, {machine['threads']} threads."]
     if any(result.less_accurate for result in results):
         notes.append(f"* More than {MOST_POINTS_LOST} points less accurate than that, so never named the best rival.")
     show_notes(notes + [f"Left out {reason}" for reason in comparison.left_out])
 
 
+def _show_speed(comparison: Comparison, batch: int) -> None:
+    reference, rows = comparison.results[0], []
+    for result in comparison.results:
+        timing = result.timing(batch)
+        speed_up = "" if result is reference else _ratio(result, reference, batch)
+        latencies = map(readable, (timing.p50, timing.p90, timing.p99))
+        rows.append((_name(result), *latencies, f"{timing.images_per_second:,.0f}", speed_up))
+    title = "One image" if batch == 1 else f"Batches of {batch:,}"
+    print_table(title, ("", "p50", "p90", "p99", "Images/s", "Speed-up (range)"), rows)
+    ours, peer = comparison.default, comparison.fastest_peer(batch)
+    if ours and peer:
+        lead = _ratio(ours, peer, batch)
+        show_notes([f"Our default, {_name(ours)}, is {lead} as fast as the best rival here, {_name(peer)}."])
+
+
+def _name(result: Result) -> str:
+    return f"{result.name} on {result.device}{' *' * result.less_accurate}"
+
+
 def _ratio(result: Result, other: Result, batch: int) -> str:
-    return "{:.3g}x ({:.3g}-{:.3g})".format(*result.speed_over(other, batch))
+    return "{}x ({}-{})".format(*map(format_ratio, result.speed_over(other, batch)))

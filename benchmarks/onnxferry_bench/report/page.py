@@ -21,7 +21,7 @@ from onnxferry_bench.evaluation import Evaluation
 from onnxferry_bench.report.charts import line_chart
 from onnxferry_bench.report.confusion import confusion
 from onnxferry_bench.report.galleries import Galleries
-from onnxferry_bench.results import Comparison, Result
+from onnxferry_bench.results import Comparison, Result, SpeedUp, format_ratio
 
 if TYPE_CHECKING:
     from onnxferry_train import Checkpoint
@@ -34,10 +34,11 @@ _LEAST_IN_BIN = 5
 
 @dataclass(frozen=True)
 class Headline:
-    """Our fastest result on PyTorch's CPU, against PyTorch there."""
+    """What a default `Classifier` runs, against PyTorch on the CPU."""
 
     result: Result
-    faster: float
+    faster: SpeedUp | None
+    """None if timing failed."""
     smaller: float
 
 
@@ -88,7 +89,7 @@ def write_report(
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters |= {"duration": readable, "share": "{:.1%}".format, "number": "{:,.0f}".format}
-    environment.filters["with_code"] = _with_code
+    environment.filters |= {"with_code": _with_code, "ratio": format_ratio}
     write_whole(path, environment.get_template("page.html").render(sections).encode(errors="replace"))
 
 
@@ -138,9 +139,8 @@ def _calibration(evaluation: Evaluation) -> dict[str, Any]:
 
 
 def _headline(comparison: Comparison) -> Headline | None:
-    reference, batch = comparison.results[0], comparison.batch_sizes[0]
-    ours = [result for result in comparison.results if result.ours and result.device == reference.device]
+    reference, ours = comparison.results[0], comparison.default
     if not (ours and reference.name.startswith("PyTorch")):
         return None
-    best = min(ours, key=lambda result: result.timings[0].p50)
-    return Headline(best, best.speed_over(reference, batch)[0], (reference.file_bytes or 0) / (best.file_bytes or 1))
+    faster = None if comparison.timing_failure else ours.speed_over(reference, comparison.batch_sizes[0])
+    return Headline(ours, faster, (reference.file_bytes or 0) / (ours.file_bytes or 1))
