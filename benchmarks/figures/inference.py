@@ -21,6 +21,9 @@ def report(bench: Workbench) -> None:
             subject.module, subject.model, subject.data, provider="cpu", batch_sizes=BATCH_SIZES[name], peers=True
         )
         (bench.work / name / "comparison.json").write_text(json.dumps(found.to_dict()))
+        if found.timing_failure:
+            print_row(name, found.timing_failure)
+            continue
         by_name = {result.name: result for result in found.results if result.device == "cpu"}
         ours, pytorch = next(result for result in found.results if result.default), found.results[0]
         for batch in found.batch_sizes:
@@ -37,5 +40,5 @@ def report(bench: Workbench) -> None:
 
 
 def _speed(result: Result, batch: int) -> str:
-    timing = next(timing for timing in result.timings if timing.batch == batch)
+    timing = result.timing(batch)
     return readable(timing.p50) if batch == 1 else f"{timing.images_per_second:,.0f}/s"

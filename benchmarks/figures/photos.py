@@ -11,6 +11,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
+from figures.other_load import failure_now
 from figures.workbench import Workbench, print_header, print_row, with_range
 from onnxferry import Classifier, Preprocessing
 from onnxferry.cpus import usable_cpus
@@ -19,6 +20,7 @@ from onnxferry.model_files import read_model
 from onnxferry.progress import silent
 from onnxferry_bench.contenders import Contender, Runner
 from onnxferry_bench.race import race
+from onnxferry_bench.results import timing_failure
 from onnxferry_bench.torch_contenders import torch_contenders
 
 _BATCH = 16
@@ -33,7 +35,11 @@ def report(bench: Workbench) -> None:
         pixels = subject.data.train.balanced(300).pixels(info.preprocessing)
         engines, _ = torch_contenders(subject.module, info, usable_cpus(), True, info.preprocessing.normalise(pixels))
         engines = [engine for engine in engines if engine.device == "cpu" and "torch" not in engine.name.lower()]
-        fastest = min(race(engines, pixels, [_BATCH], (), None, silent)[0], key=lambda result: result.timings[0].p50)
+        timed, _ = race(engines, pixels, [_BATCH], (), None, silent)
+        if failure := timing_failure(timed):
+            print_row(name, failure)
+            continue
+        fastest = min(timed, key=lambda result: result.timings[0].p50)
         engine = next(engine for engine in engines if engine.name == fastest.name)
         for kind, count in _COUNTS.items():
             folder = photo_folder(bench, kind, count)
@@ -41,8 +47,12 @@ def report(bench: Workbench) -> None:
             for workers in (0, usable_cpus()):
                 opener = partial(_open_loader, engine.open, info.preprocessing, folder, workers)
                 contenders.append(Contender(f"{engine.name}, {workers} workers", "cpu", "", opener))
+            busy_before = failure_now()
             (ours, *peers), dropped = race(contenders, pixels[:1], [1], (), None, silent)
             assert not dropped, dropped
+            if failure := busy_before or failure_now() or timing_failure([ours, *peers]):
+                print_row(name, kind, failure)
+                continue
             peer = min(peers, key=lambda result: result.timings[0].p50)
             speed = f"{count / ours.timings[0].p50:.0f}/s"
             print_row(name, kind, speed, peer.name, with_range(*ours.speed_over(peer, 1)))
@@ -66,7 +76,7 @@ def photo_folder(bench: Workbench, kind: str, count: int) -> Path:
 
 def _open_ours(model: Path, folder: Path) -> Runner:
     classifier = Classifier(model, "cpu")
-    return Runner(lambda _: list(classifier.predict_many(images_under(folder))))
+    return Runner(lambda _: list(classifier.predict_many(images_under(folder))), oversubscribes=True)
 
 
 def _open_loader(open_engine: Callable[[], Runner], prepared: Preprocessing, folder: Path, workers: int) -> Runner:
@@ -75,4 +85,4 @@ def _open_loader(open_engine: Callable[[], Runner], prepared: Preprocessing, fol
     photos = datasets.ImageFolder(folder, steps)
     loader: DataLoader[Any] = DataLoader(photos, _BATCH, num_workers=workers, persistent_workers=workers > 0)
     run = open_engine().run
-    return Runner(lambda _: [run(batch.numpy()).argmax(axis=1) for batch, _ in loader])
+    return Runner(lambda _: [run(batch.numpy()).argmax(axis=1) for batch, _ in loader], oversubscribes=True)

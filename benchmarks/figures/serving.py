@@ -15,6 +15,7 @@ from typing import Any
 
 import uvloop
 
+from figures.other_load import OtherLoad
 from figures.processes import ONNXFERRY, resident_megabytes
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Classifier
@@ -37,10 +38,11 @@ def report(bench: Workbench) -> None:
         expected = list(map(classifier.predict, files))
         script = sys.executable, Path(__file__).with_name("plain_server.py")
         for upload in ("body", "form"):
-            plain = 0.0
+            plain, load = 0.0, OtherLoad()
             for threads in {1, usable_cpus()}:
                 with _server(*script, subject.model / FILE_NAMES[classifier.precision], None, threads) as (port, _):
                     plain = max(plain, len(_load(port, f"/{upload}", upload, files, _SECONDS)) / _SECONDS)
+            failure, load = load.failure(), OtherLoad()  # Apart, or the long run would hide a burst in the short.
             seconds = _LONG_SECONDS if (name, upload) == ("fashion-cnn", "body") else _SECONDS
             with _server(ONNXFERRY, "serve", subject.model, "--port", None) as (port, pid):
                 _load(port, "/predict", upload, files, 2)
@@ -51,7 +53,9 @@ def report(bench: Workbench) -> None:
                 not _is_right(body, expected[index].confidence, expected[index].label) for index, body in answers
             )
             ours = len(answers) / seconds
-            print_row(name, upload, seconds, f"{ours:,.0f}/s", f"{plain:,.0f}/s", f"{ours / plain:.2f}x", wrong, memory)
+            failure = failure or load.failure()
+            speeds = (failure, "", "") if failure else (f"{ours:,.0f}/s", f"{plain:,.0f}/s", f"{ours / plain:.2f}x")
+            print_row(name, upload, seconds, *speeds, wrong, memory)
 
 
 def _file(image: Any) -> bytes:

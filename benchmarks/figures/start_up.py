@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import torch
 
+from figures.other_load import OtherLoad
 from figures.processes import ONNXFERRY, measure
 from figures.workbench import Workbench, print_header, print_row, with_range
 from onnxferry import Classifier
@@ -45,7 +46,11 @@ def report(bench: Workbench) -> None:
             (sys.executable, "-c", pytorch, folder / "module.pt", picture),
             (sys.executable, "-c", bare, subject.model / FILE_NAMES[classifier.precision], picture),
         ]
+        load = OtherLoad()
         seconds, megabytes = np.array([[measure(*each) for each in commands] for _ in range(1 + _ROUNDS)])[1:].T
+        if failure := load.failure():
+            print_row(name, failure)
+            continue
         ratios = (seconds[1] / seconds[0], seconds[0] / seconds[2])
         print_row(
             name,
