@@ -16,7 +16,7 @@ from onnxferry_bench.results import MOST_POINTS_LOST, Result, Timing
 from onnxferry_bench.rounds import run_rounds
 from onnxferry_bench.worker import Worker, WorkerError
 
-_SECONDS_PER_TURN = 0.1
+_SECONDS_PER_TURN = 0.075
 
 
 @dataclass(eq=False)

@@ -20,7 +20,7 @@ from onnxferry_bench.contenders import Runner
 from onnxferry_bench.cpu_wait import with_wait_share
 from onnxferry_bench.disturbance import Round
 
-_WARM_UP_SHARE = 0.25
+_WARM_UP_SHARE = 2 / 3
 
 
 class WorkerError(Exception):
@@ -93,7 +93,7 @@ class Bench:
             durations, waited = with_wait_share(lambda: time_calls(lambda: run(feed), budget, at_least=1))
             return Round(durations, 0 if self._runner.oversubscribes else waited)
 
-        # The last contender's threads may spin for a while yet.
+        # The last contender's threads may spin for a while yet: stock ONNX Runtime's do for about 50 ms.
         warm_up = timed(_WARM_UP_SHARE * seconds)
         if sum(warm_up.durations) > 4 * seconds:  # So slow that warming up cannot matter.
             return warm_up
