@@ -3,8 +3,9 @@
 import io
 import os
 import stat
+import traceback
 from contextlib import ExitStack
-from typing import IO, TypeAlias
+from typing import IO, NoReturn, TypeAlias
 
 import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
@@ -13,8 +14,6 @@ from onnxferry.arrays import Pixels
 from onnxferry.bit_depth import BRIGHTEST, load_eight_bit
 from onnxferry.errors import ImageError, OnnxFerryError, first_line, needs_extra
 from onnxferry.transparency import opaque
-
-ImageSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels
 
 SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg"}
@@ -25,6 +24,7 @@ MAX_IMAGE_SIDE = 2**17
 MAX_IMAGE_BYTES = 2**30
 SHRINK_ABOVE_PIXELS = 3_000_000
 
+_STRIP_PIXELS = 2**20
 # A closed list, because some of Pillow's other readers start programs such as Ghostscript.
 _FORMATS = ("PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1")
@@ -39,6 +39,25 @@ _TURN_UPRIGHT = {
 }
 
 
+class OpenedImage:
+    """A file's content with only its header read, for a caller that must know the size first. It decodes once."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self.name = name
+        try:
+            self._unread = [_from_file(io.BytesIO(content))]
+        except Exception as error:
+            _cannot_read(self, error)
+        self.pixels = self._unread[0].width * self._unread[0].height
+
+    def take(self) -> Image.Image:
+        """Keeps no reference, so that the full-size pixels are freed as soon as `decode` is done with them."""
+        return self._unread.pop()
+
+
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels | OpenedImage
+
+
 def describe(source: object) -> str:
     """A name for `source` in messages."""
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
@@ -50,17 +69,28 @@ def decode(source: ImageSource, shortest_side: int, white_level: int | None = No
     try:
         with ExitStack() as files:
             return _plain(_open(source, files), shortest_side, white_level, ours=not isinstance(source, Image.Image))
-    except ImageError as error:
-        raise ImageError(f"Cannot read {describe(source)}: {error}.") from None
-    except OnnxFerryError:
-        raise
     except Exception as error:  # Pillow's readers raise many kinds of error on damaged files.
-        raise ImageError(f"Cannot read {describe(source)}: {first_line(error)}.") from error
+        _cannot_read(source, error)
+
+
+def _cannot_read(source: ImageSource, error: Exception) -> NoReturn:
+    # Callers keep these errors, whose frames would keep the full-size pixels of every damaged file.
+    cause: BaseException | None = error
+    while cause is not None:
+        traceback.clear_frames(cause.__traceback__)
+        cause = cause.__cause__
+    if isinstance(error, ImageError):
+        raise ImageError(f"Cannot read {describe(source)}: {error}.") from None
+    if isinstance(error, OnnxFerryError):
+        raise error
+    raise ImageError(f"Cannot read {describe(source)}: {first_line(error)}.") from error
 
 
 def _open(source: ImageSource, files: ExitStack) -> Image.Image:
     if isinstance(source, Image.Image):
         return source
+    if isinstance(source, OpenedImage):
+        return source.take()
     if isinstance(source, np.ndarray):
         return from_array(source)
     if isinstance(source, str | os.PathLike):
@@ -127,9 +157,27 @@ def _plain(image: Image.Image, shortest_side: int, white_level: int | None, ours
         factor = 1
     eight_bit = load_eight_bit(image, white_level)
     turn = _TURN_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    image = opaque(eight_bit)
-    if factor > 1:
-        image = image.reduce(factor)
-    if BRIGHTEST in eight_bit.info:
-        image.info[BRIGHTEST] = eight_bit.info[BRIGHTEST]
+    brightest = eight_bit.info.get(BRIGHTEST)
+    # Each full-size copy is let go before the next is made.
+    image = eight_bit
+    del eight_bit
+    if factor > 1 and image.mode not in ("L", "RGB") and not image.has_transparency_data:
+        image = _reduced_in_strips(image, factor)
+    else:
+        image = opaque(image)
+        if factor > 1:
+            image = image.reduce(factor)
+    if brightest is not None:
+        image.info[BRIGHTEST] = brightest
     return image if turn is None else image.transpose(turn)
+
+
+def _reduced_in_strips(image: Image.Image, factor: int) -> Image.Image:
+    """The pixels of `opaque(image).reduce(factor)`, with no full-size copy. A background needs the whole picture."""
+    rows = factor * max(1, _STRIP_PIXELS // (factor * image.width))
+    mode = opaque(image.crop((0, 0, 1, 1))).mode
+    reduced = Image.new(mode, (-(-image.width // factor), -(-image.height // factor)))
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        reduced.paste(opaque(strip).reduce(factor), (0, top // factor))
+    return reduced
