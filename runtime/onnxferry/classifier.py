@@ -21,7 +21,7 @@ from onnxferry.images import ImageSource
 from onnxferry.metadata import ModelInfo
 from onnxferry.model_files import Model, read_model
 from onnxferry.parallel import chunked, map_ahead
-from onnxferry.prediction import Failure, Prediction
+from onnxferry.prediction import Failure, Prediction, Scores
 from onnxferry.preprocessing import Preprocessing
 from onnxferry.providers.base import Candidate
 from onnxferry.providers.selection import Choice, Request, choose, provider_names
@@ -111,10 +111,15 @@ class Classifier:
 
     def logits(self, batch: Pixels) -> Floats:
         """Run uint8 [N, H, W, C] pixels, already at the model's size, to float32 [N, classes]."""
-        if not isinstance(batch, np.ndarray) or batch.dtype != UINT8 or batch.shape[1:] != self._shape:
-            found = f"{batch.dtype} {list(batch.shape)}" if isinstance(batch, np.ndarray) else type(batch).__name__
-            raise ImageError(f"logits wants a uint8 array shaped [N, {str(self._shape)[1:-1]}], not {found}.")
-        return self._run(batch)[0] if len(batch) else np.empty((0, len(self._model.info.labels)), np.float32)
+        self._check(batch, "logits")
+        return self._run(batch)[0] if len(batch) else self._no_logits()
+
+    def score(self, batch: Pixels, *, alone: bool = False) -> Scores:
+        """As `logits`, with what ran this very batch. `alone` keeps to the calling thread, as `predict_batch` does."""
+        self._check(batch, "score")
+        logits, choice = self._run(batch, alone) if len(batch) else (self._no_logits(), self._chosen())
+        ran = choice.candidate
+        return Scores(logits, ran.device.name, ran.precision, ran.file.info)
 
     def predict(self, image: ImageSource) -> Prediction:
         """Classify a path, bytes, a binary file, a Pillow image, or an RGB or grey uint8 array."""
@@ -152,6 +157,14 @@ class Classifier:
         cache_dir = None if asked.cache_dir == cache_folder().absolute() else asked.cache_dir
         reopen = partial(Classifier, cache_dir=cache_dir, probe_timeout=asked.probe_timeout)
         return reopen, (self._model, asked.providers or "auto", asked.precision, asked.goal, asked.threads)
+
+    def _check(self, batch: Pixels, method: str) -> None:
+        if not isinstance(batch, np.ndarray) or batch.dtype != UINT8 or batch.shape[1:] != self._shape:
+            found = f"{batch.dtype} {list(batch.shape)}" if isinstance(batch, np.ndarray) else type(batch).__name__
+            raise ImageError(f"{method} wants a uint8 array shaped [N, {str(self._shape)[1:-1]}], not {found}.")
+
+    def _no_logits(self) -> Floats:
+        return np.empty((0, len(self._model.info.labels)), np.float32)
 
     def _reader(self, image: ImageSource) -> Callable[[], Pixels | OnnxFerryError]:
         """A worker's way to the pixels. What the caller's iterator may close or overwrite is taken now."""

@@ -1,7 +1,8 @@
-"""What a `Classifier` returns for one image."""
+"""What a `Classifier` returns for one image, or one batch."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,15 @@ class Prediction:
 
     def __repr__(self) -> str:
         return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f}, unfamiliar={self.unfamiliar})"
+
+
+class Scores(NamedTuple):
+    """A batch's logits, and the device and file that gave them."""
+
+    logits: Floats
+    provider: str
+    precision: str
+    info: ModelInfo
 
 
 @dataclass(frozen=True)
