@@ -3,7 +3,6 @@ import io
 import signal
 import socket
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import cli, encoded
-from support.serving import serving
+from support.serving import eventually, serving
 from tritonclient import http as triton
 from tritonclient.utils import InferenceServerException
 
@@ -47,13 +46,6 @@ def half_sent(url, body, length):
     connection.sendall(body)
     httpx.get(url.join("/v2"))  # By its answer, the server has read the body.
     return connection
-
-
-def eventually(check):
-    deadline = time.monotonic() + 20
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_body_and_a_form_give_the_classifiers_answers(client, classifier, files):

@@ -2,9 +2,17 @@
 
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 from onnxferry.providers.child import python_environment
+
+
+def eventually(check):
+    deadline = time.monotonic() + 20
+    while not check():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from onnxferry.model_files import Model, read_model
 from onnxferry_cli.labellers import Labeller, open_labeller
 from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
 from onnxferry_cli.rows import FORMATS, Layout, Row
-from onnxferry_cli.seen import save_seen
+from onnxferry_cli.seen import SeenFolder
 from onnxferry_cli.text import printable
 
 
@@ -95,11 +95,12 @@ def _announced(model: Model, runtime: dict[str, Any], ray: str | None) -> "closi
 
 
 def _watched(rows: Iterable[Row], preprocessing: Preprocessing, show: Path | None) -> Iterator[Row]:
+    seen = SeenFolder(show) if show else None
     for row in rows:
         if "error" in row:
             print(f"Error: {printable(row['error'])}", file=sys.stderr)
-        elif show:
-            save_seen(row["source"], preprocessing, show)
+        elif seen:
+            seen.save(row["source"], preprocessing.apply(row["source"]))
         yield row
 
 

@@ -20,6 +20,7 @@ from onnxferry_cli.server.batcher import Batcher
 from onnxferry_cli.server.guard import Guard, error_response
 from onnxferry_cli.server.open_inference import open_inference_routes
 from onnxferry_cli.server.plain import PREDICT_DOCS, info_handler, predict_handler
+from onnxferry_cli.server.workers import Workers
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -45,11 +46,11 @@ def create_app(classifier: Classifier, threads: int, token: str | None) -> ASGIA
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=_HANDLERS,
     )
-    batcher = Batcher(classifier, threads)
-    predict = predict_handler(classifier, batcher)
+    workers = Workers(threads)
+    predict = predict_handler(Batcher(classifier, workers))
     app.post("/predict", tags=["Images"], openapi_extra=PREDICT_DOCS)(predict)
     app.get("/info", tags=["Images"])(info_handler(classifier))
-    app.include_router(open_inference_routes(classifier, batcher))
+    app.include_router(open_inference_routes(classifier, workers))
     app.mount("/page", StaticFiles(directory=_PAGE))
 
     @app.get("/", include_in_schema=False)

@@ -1,63 +1,85 @@
 """Run images from many requests together. None waits for company: a batch is whatever has queued."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import OrderedDict
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
-from onnxferry import Classifier, Failure, Prediction
-from onnxferry.images import ImageSource
+from onnxferry import Classifier
+from onnxferry_cli.server.pixel_budget import PixelBudget
+from onnxferry_cli.server.uploads import Answer, Outcome, TooLarge, Unreadable, Upload, classify
+from onnxferry_cli.server.workers import Workers
 
-Result = TypeVar("Result")
-Answer = Prediction | Failure
+SMALL_PIXELS = 1_000_000
+"""A larger image leaves its batch once its header is read, and waits for the pixel budget without a thread."""
 
 _MOST_IMAGES = 32
 _MOST_BYTES = 2**16  # Large files go one at a time, so that they spread over the cores.
 
 
 class Batcher:
-    """For one event loop. All the heavy work happens on `threads` threads."""
+    """For one event loop."""
 
-    def __init__(self, classifier: Classifier, threads: int) -> None:
-        self._classifier = classifier
-        self._pool = ThreadPoolExecutor(threads, "onnxferry")
-        self._idle = threads
-        self._waiting: deque[tuple[ImageSource, int, asyncio.Future[Answer]]] = deque()
+    def __init__(self, classifier: Classifier, workers: Workers) -> None:
+        self._classify = partial(classify, classifier)
+        self._workers = workers
+        self._budget = PixelBudget()
+        self._idle = workers.threads
+        self._waiting: OrderedDict[asyncio.Future[Outcome], Upload] = OrderedDict()
 
-    def classify(self, image: ImageSource, size: int) -> "asyncio.Future[Answer]":
-        """`size` is that of the image's file, in bytes."""
+    async def classify(self, uploads: Sequence[Upload]) -> list[Answer | Unreadable]:
+        """Cancelling drops every image that has not reached a thread."""
+        outcomes = await self._in_batches(uploads)
+        if not any(isinstance(outcome, TooLarge) for outcome in outcomes):
+            return [outcome for outcome in outcomes if not isinstance(outcome, TooLarge)]
+        # One form takes only a few places in the budget's queue, so other requests get their turns.
+        places = asyncio.Semaphore(self._workers.threads)
+        tasks = [asyncio.create_task(self._finish(*pair, places)) for pair in zip(uploads, outcomes, strict=True)]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _finish(self, upload: Upload, outcome: Outcome, places: asyncio.Semaphore) -> Answer | Unreadable:
+        while isinstance(outcome, TooLarge):
+            async with places, self._budget.hold(outcome.pixels):
+                (outcome,) = await self._workers.run(partial(self._classify, [upload], outcome.pixels))
+        return outcome
+
+    async def _in_batches(self, uploads: Sequence[Upload]) -> list[Outcome]:
         loop = asyncio.get_running_loop()
-        answer: asyncio.Future[Answer] = loop.create_future()
         if not self._waiting:
             loop.call_soon(self._start_batches)  # After the other requests that have already arrived.
-        self._waiting.append((image, size, answer))
-        return answer
-
-    def run(self, work: Callable[[], Result]) -> "asyncio.Future[Result]":
-        return asyncio.wrap_future(self._pool.submit(work))
+        pending: list[asyncio.Future[Outcome]] = [loop.create_future() for _ in uploads]
+        self._waiting.update(zip(pending, uploads, strict=True))
+        try:
+            return [await pending[0]] if len(pending) == 1 else await asyncio.gather(*pending)
+        finally:
+            for future in pending:
+                self._waiting.pop(future, None)
 
     def _start_batches(self) -> None:
         while self._waiting and self._idle:
-            images: list[ImageSource] = []
-            answers, total = [], 0
-            while self._waiting and len(images) < _MOST_IMAGES and total < _MOST_BYTES:
-                image, size, answer = self._waiting.popleft()
-                images.append(image)
-                answers.append(answer)
-                total += size
+            uploads: list[Upload] = []
+            futures, total = [], 0
+            while self._waiting and len(uploads) < _MOST_IMAGES and total < _MOST_BYTES:
+                future, upload = self._waiting.popitem(last=False)
+                uploads.append(upload)
+                futures.append(future)
+                total += len(upload.content)
             self._idle -= 1
-            batch = self.run(partial(self._classifier.predict_batch, images))
-            batch.add_done_callback(partial(self._hand_out, answers))
+            batch = self._workers.submit(partial(self._classify, uploads, SMALL_PIXELS))
+            batch.add_done_callback(partial(self._hand_out, futures))
 
-    def _hand_out(self, answers: list["asyncio.Future[Answer]"], batch: "asyncio.Future[list[Answer]]") -> None:
+    def _hand_out(self, futures: list["asyncio.Future[Outcome]"], batch: "asyncio.Future[list[Outcome]]") -> None:
         self._idle += 1
         self._start_batches()
-        for position, answer in enumerate(answers):
-            if answer.cancelled():
+        error = batch.exception()
+        for position, future in enumerate(futures):
+            if future.cancelled():
                 continue
-            if error := batch.exception():
-                answer.set_exception(error)
+            if error:
+                future.set_exception(error)
             else:
-                answer.set_result(batch.result()[position])
+                future.set_result(batch.result()[position])

@@ -36,21 +36,24 @@ class Guard:
             return await self._app(scope, receive, send)
         if refusal := self._refusal(scope):
             return await error_response(refusal)(scope, receive, send)
-        size, deadline = 0, asyncio.get_running_loop().time() + BODY_SECONDS
+        size = 0
+        deadline: float | None = asyncio.get_running_loop().time() + BODY_SECONDS
 
         async def receive_within_limits() -> Message:
-            nonlocal size
+            nonlocal size, deadline
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, f"The body did not arrive within {BODY_SECONDS} s.") from None
+            if not message.get("more_body"):
+                deadline = None  # From here on, a call only watches for the client to go.
             length = len(message.get("body", b""))
             size += length
             self._held_bytes += length
             if size > MAX_BODY_BYTES:
                 raise _too_large()
-            if self._held_bytes > MAX_HELD_BYTES:
+            if length and self._held_bytes > MAX_HELD_BYTES:
                 raise _busy()
             return message
 

@@ -7,6 +7,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from onnxferry.errors import SettingError, first_line
+from onnxferry_cli.server.connections import HeaderTimeoutProtocol
 
 
 def is_loopback(host: str) -> bool:
@@ -27,6 +28,12 @@ def listen(host: str, port: int) -> socket.socket:
 def run(app: ASGIApp, listener: socket.socket) -> None:
     """On Ctrl-C or SIGTERM, uvicorn takes no more requests and finishes those in flight."""
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, proxy_headers=False, server_header=False, ws="none"
+        app,
+        http=HeaderTimeoutProtocol,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
     )
     uvicorn.Server(config).run([listener])

@@ -8,15 +8,16 @@ from fastapi import APIRouter, Request, Response
 
 from onnxferry import Classifier
 from onnxferry.arrays import softmax
-from onnxferry_cli.server.batcher import Batcher
+from onnxferry_cli.server.disconnects import unless_disconnected
 from onnxferry_cli.server.tensors import HEADER_LENGTH, read_request, write_response
+from onnxferry_cli.server.workers import Workers
 
 MODEL_NAME, MODEL_VERSION = "model", "1"
 MAX_SCORES = 2**21
 """Images times classes, in one answer."""
 
 
-def open_inference_routes(classifier: Classifier, batcher: Batcher) -> APIRouter:
+def open_inference_routes(classifier: Classifier, workers: Workers) -> APIRouter:
     labels, shape = np.array(classifier.labels, object), classifier.preprocessing.shape
     server, model = APIRouter(prefix="/v2", tags=["Open Inference Protocol"]), APIRouter()
     example = {"inputs": [{"name": "image", "datatype": "UINT8", "shape": [1, 2, 2, 1], "data": [0, 9, 80, 255]}]}
@@ -55,13 +56,13 @@ def open_inference_routes(classifier: Classifier, batcher: Batcher) -> APIRouter
     async def infer(request: Request) -> Response:
         """Run pixels that are already at the model's size, sent as JSON or as a binary tensor."""
         body, header_length = await request.body(), request.headers.get(HEADER_LENGTH)
-        return await batcher.run(lambda: answer(body, header_length))
+        return await unless_disconnected(request, workers.run(lambda: answer(body, header_length)))
 
     def answer(body: bytes, header_length: str | None) -> Response:
         request, batch = read_request(body, header_length, shape, MAX_SCORES // len(labels))
-        logits = classifier.logits(batch)
-        probabilities = softmax(logits / np.float32(classifier.info.temperature))
-        ran_on = {"provider": classifier.provider, "precision": classifier.precision}
+        logits, provider, precision, info = classifier.score(batch)
+        probabilities = softmax(logits / np.float32(info.temperature))
+        ran_on = {"provider": provider, "precision": precision}
         about = {"model_name": MODEL_NAME, "model_version": MODEL_VERSION, "parameters": ran_on}
         tensors = {"logits": logits, "probabilities": probabilities, "label": labels[logits.argmax(axis=1)]}
         return write_response(request, about, tensors)

@@ -1,20 +1,18 @@
 """The plain routes: image files in, labels out."""
 
 import asyncio
-import base64
-import io
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import Any
 
 from fastapi import HTTPException, Request, Response
 from starlette.datastructures import UploadFile
 
-from onnxferry import Classifier, Failure
-from onnxferry_cli.rows import as_row
-from onnxferry_cli.seen import seen_png
+from onnxferry import Classifier
 from onnxferry_cli.server.batcher import Batcher
+from onnxferry_cli.server.disconnects import unless_disconnected
+from onnxferry_cli.server.uploads import Answer, Unreadable, Upload
 
 MAX_FILES = 256
 MAX_TOP = 1000
@@ -56,34 +54,37 @@ PREDICT_DOCS = {
 }
 
 
-def predict_handler(classifier: Classifier, batcher: Batcher) -> Callable[[Request], Awaitable[Response]]:
+def predict_handler(batcher: Batcher) -> Callable[[Request], Awaitable[Response]]:
     async def predict(request: Request) -> Response:
         """Label the files of a form, or the one image that is the whole body."""
         top, wants_seen = _options(request)
         if request.headers.get("content-type", "").lower().startswith("multipart/"):
             files = await _form_files(request)
         else:
-            files = [_Upload(await request.body(), "the image")]
-        pending = [batcher.classify(file, file.size) for file in files]
-        results = [await pending[0]] if len(pending) == 1 else await asyncio.gather(*pending)
-        if problems := [str(result.error) for result in results if isinstance(result, Failure)]:
+            files = [(await request.body(), "the image")]
+        uploads = [Upload(content, name, top, wants_seen) for content, name in files]
+        results = await unless_disconnected(request, batcher.classify(uploads))
+        if problems := [result.problem for result in results if isinstance(result, Unreadable)]:
             raise HTTPException(400, " ".join(problems))
-        rows = [as_row(result, top) | {"source": file.name} for file, result in zip(files, results, strict=True)]
-        if wants_seen:
-            for row, picture in zip(rows, await batcher.run(lambda: seen(files)), strict=True):
-                row["seen"] = picture
-        answer = {"provider": classifier.provider, "precision": classifier.precision, "predictions": rows}
-        return Response(json.dumps(answer), media_type="application/json")
-
-    def seen(files: Sequence[_Upload]) -> list[str]:
-        return [base64.b64encode(seen_png(file.getvalue(), classifier.preprocessing)).decode() for file in files]
+        answers = [result for result in results if isinstance(result, Answer)]
+        ran_on = answers[0].ran_on
+        # A device can be lost between two files of one form.
+        rows = [answer.row if answer.ran_on == ran_on else answer.row | answer.ran_on for answer in answers]
+        return Response(json.dumps({**ran_on, "predictions": rows}), media_type="application/json")
 
     return predict
 
 
-def info_handler(classifier: Classifier) -> Callable[[], dict[str, Any]]:
-    def info() -> dict[str, Any]:
+def info_handler(classifier: Classifier) -> Callable[[], Awaitable[dict[str, Any]]]:
+    turn = asyncio.Lock()
+
+    async def info() -> dict[str, Any]:
         """The labels, the input, and the device that runs the model."""
+        # This waits while a device is replaced. One at a time, or it would take the threads that read forms and pages.
+        async with turn:
+            return await asyncio.to_thread(describe)
+
+    def describe() -> dict[str, Any]:
         return {
             "labels": classifier.labels,
             "preprocessing": asdict(classifier.preprocessing),
@@ -95,15 +96,6 @@ def info_handler(classifier: Classifier) -> Callable[[], dict[str, Any]]:
     return info
 
 
-class _Upload(io.BytesIO):
-    """The client's name for it is only ever quoted, never opened."""
-
-    def __init__(self, content: bytes, name: str) -> None:
-        super().__init__(content)
-        self.name = name
-        self.size = len(content)
-
-
 def _options(request: Request) -> tuple[int, bool]:
     query = request.query_params if request.scope["query_string"] else dict[str, str]()
     top = query.get("top", "3")
@@ -112,10 +104,11 @@ def _options(request: Request) -> tuple[int, bool]:
     return int(top), query.get("seen", "").lower() in ("1", "true")
 
 
-async def _form_files(request: Request) -> list[_Upload]:
+async def _form_files(request: Request) -> list[tuple[bytes, str]]:
+    """Each file's content and name."""
     async with request.form(max_files=MAX_FILES, max_fields=MAX_FILES) as form:
         uploads = [part for _, part in form.multi_items()]
-        files = [_Upload(await part.read(), part.filename or "") for part in uploads if isinstance(part, UploadFile)]
+        files = [(await part.read(), part.filename or "") for part in uploads if isinstance(part, UploadFile)]
     if not files or len(files) < len(uploads):
         raise HTTPException(400, "Each field of the form must be an image file itself, not text, a path or a URL.")
     return files
