@@ -8,7 +8,8 @@ import numpy as np
 LEAST_SOUND_ROUNDS = 3
 
 _MOST_WAIT_SHARE = 0.2
-_STALL_FACTOR = 5  # Clock speeds, caches and slow cores explain less than this.
+_MOST_SLOWDOWN = 10  # Page faults alone can make PyTorch's batches 4 times as slow, on an idle machine.
+_STALL_FACTOR = 5
 _MOST_STALLED_SHARE = 1 / 3
 
 
@@ -46,7 +47,7 @@ def _disturbance(turn: Round, fastest: float) -> str | None:
     # The rest needs no counters, and sees what they miss: a paused process, swapping, a shared GPU.
     durations = np.array(turn.durations)
     median = np.median(durations)
-    if median > _STALL_FACTOR * fastest:
+    if median > _MOST_SLOWDOWN * fastest:
         return "most calls took far longer than its fastest"
     stalled = durations[durations > _STALL_FACTOR * median].sum() / durations.sum()
     return f"stalled calls took {stalled:.0%} of the time" if stalled > _MOST_STALLED_SHARE else None

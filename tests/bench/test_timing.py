@@ -76,8 +76,9 @@ def test_a_disturbed_timing_fails_and_says_why(rounds, reason):
         [turn(seconds, 0.15) for seconds in (1e-3, 2e-3, 1.4e-3, 2.2e-3, 1.1e-3)],
         [Round([1e-4] * 800 + [0.01, 0.01], 0.1)] * 5,
         [turn(3.0)] * 5,
+        [turn(18e-3)] * 4 + [turn(3e-3)],
     ],
-    ids=["drift", "hiccups", "slow"],
+    ids=["drift", "hiccups", "slow", "page faults"],
 )
 def test_a_noisy_machine_keeps_every_round(rounds):
     timing = Timing.of(1, rounds)
