@@ -1,12 +1,16 @@
 """The `centred` style: redraw one object on a plain background the way MNIST draws its digits."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 from PIL import Image
 
 from onnxferry.arrays import Floats, Pixels
+from onnxferry.background import box_blur, from_border
+from onnxferry.frame_check import frame_probe, is_framed
+from onnxferry.frames import unframed
 
 _WORKING_SIDE = 512
 _LIGHT_LEVELS = bytes(range(32, 256))
@@ -16,32 +20,35 @@ _NOISE_MARGIN = 4.0
 
 
 def is_light_on_dark(pixels: Pixels) -> bool:
-    """Whether enough of the border is black, even if the object touches it."""
+    """Whether enough of the border is black, even if the object touches it, and there is no frame."""
     # On the way to every prediction, and bytes methods are quicker here than any NumPy call.
-    levels, border, enough = pixels.tobytes(), *_border_of(pixels.shape)
+    levels, (border, enough, might_be_framed) = pixels.tobytes(), _probes(pixels.shape)
     dark = 0
     for side in border:
         dark += len(levels[side].translate(None, _LIGHT_LEVELS))
         if dark >= enough:
-            return True
+            return not (might_be_framed(levels) and is_framed(pixels))
     return False
 
 
 @lru_cache(maxsize=8)
-def _border_of(shape: tuple[int, ...]) -> tuple[list[slice], float]:
-    """The four sides, in the first channel of the flattened image, and how many must be dark."""
+def _probes(shape: tuple[int, ...]) -> tuple[list[slice], float, Callable[[bytes], bool]]:
+    """The four sides, in the first channel of the flattened image, how many must be dark, and the frame's test."""
     height, width = shape[:2]
     step = math.prod(shape[2:])
     row = width * step
     sides = [slice(0, None, row), slice(row - step, None, row), slice(0, row, step), slice(-row, None, step)]
-    return sides, _DARK_SHARE * 2 * (height + width)
+    return sides, _DARK_SHARE * 2 * (height + width), frame_probe(shape)
 
 
 def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) -> Image.Image:
     """Find the object, make it light on black, scale it and put it in the middle of the frame."""
     height, width = size
     grey = image.convert("L")
-    ink = _ink(np.asarray(grey.reduce(max(1, max(grey.size) // _WORKING_SIDE)), np.float32))
+    levels = np.asarray(grey.reduce(max(1, max(grey.size) // _WORKING_SIDE)), np.float32)
+    # Objects that fill the frame are solid, and a bag with a logo would pass for a box with a digit.
+    inside = unframed(levels) if object_fraction < 1 else None
+    ink = _ink(*(inside or from_border(levels)))
     frame = Image.new("L", (width, height))
     if ink.any():
         # MNIST's strokes are saturated, where Fashion-MNIST's products have one brightest pixel.
@@ -51,50 +58,17 @@ def centre(image: Image.Image, size: tuple[int, int], object_fraction: float) ->
     return frame.convert(image.mode)
 
 
-def _ink(grey: Floats) -> Floats:
+def _ink(difference: Floats, grain: float) -> Floats:
     """How far each pixel stands out from the background, with the background's grain set to zero."""
-    difference = grey - _background(grey)
-    # From neighbours' differences, which neither shading nor an object on the border inflates much.
-    grain = np.percentile(np.abs(np.diff(_border(grey))), 75) / 1.63
-    smooth = _box_blur(difference) if grain > 2 else difference
+    smooth = box_blur(difference) if grain > 2 else difference
     if np.square(smooth.clip(max=0)).sum() > np.square(smooth.clip(min=0)).sum():
         difference, smooth = -difference, -smooth
     # A 3x3 mean has a third of the grain of one pixel.
     floor = max(_NOISE_MARGIN * grain / (3 if grain > 2 else 1), 0.04 * smooth.max(), 4)
     if smooth.max() < max(_LEAST_CONTRAST, 1.5 * floor):
-        return np.zeros_like(grey)
+        return np.zeros_like(difference)
     ink: Floats = np.where(smooth > floor, difference.clip(min=0), 0).astype(np.float32)
     return ink
-
-
-def _background(grey: Floats) -> Floats:
-    """A smooth surface through the border's pixels, since paper is rarely lit evenly."""
-    down, across = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in grey.shape), indexing="ij")
-    terms = np.stack([np.ones_like(grey), down, across, down * across], axis=-1)
-    known, levels = _border(terms), _border(grey)
-    # An object that fills the frame covers most of the border, but leaves it pure black or white.
-    for level in (0, 255):
-        if np.mean(np.abs(levels - level) <= 2) > 0.3:
-            return np.full_like(grey, level)
-    fitted = np.full_like(levels, np.median(levels))
-    for _ in range(3):
-        misfit = np.abs(levels - fitted)
-        clear = misfit <= 3 * np.median(misfit) + 1
-        weights = np.linalg.lstsq(known[clear], levels[clear], rcond=None)[0]
-        fitted = known @ weights
-    surface: Floats = terms @ weights
-    return surface
-
-
-def _border(plane: Floats) -> Floats:
-    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
-
-
-def _box_blur(plane: Floats) -> Floats:
-    padded = np.pad(plane, 1)
-    rows = padded[:-2] + padded[1:-1] + padded[2:]
-    blurred: Floats = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
-    return blurred
 
 
 def _cropped(ink: Floats) -> Floats:
