@@ -10,6 +10,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 
 Floats: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
 
 UINT8 = np.dtype(np.uint8)
 """Quicker to compare with than `np.uint8`."""

@@ -3,8 +3,9 @@
 import io
 import os
 import stat
+import threading
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, NoReturn, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ SHRINK_ABOVE_PIXELS = 3_000_000
 _STRIP_PIXELS = 2**20
 # A closed list, because some of Pillow's other readers start programs such as Ghostscript.
 _FORMATS = ("PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
+_LIMIT_LOCK = threading.Lock()
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypheim", b"ftypheis", b"ftypmif1")
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -129,8 +131,7 @@ def _from_file(file: IO[bytes]) -> Image.Image:
     if not start:
         raise ImageError("it is empty")
     if start.startswith(b"\xff\xd8\xff"):
-        # Image.open would refuse a 200-megapixel photo, and its limit is the host app's to set.
-        photo = JpegImagePlugin.JpegImageFile(file)
+        photo = _open_jpeg(file)
         if photo.width * photo.height > MAX_JPEG_PIXELS:
             raise ImageError(f"{photo.width}x{photo.height} is over the limit of {MAX_JPEG_PIXELS:,} pixels")
         return photo
@@ -142,6 +143,19 @@ def _from_file(file: IO[bytes]) -> Image.Image:
         return Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         raise ImageError("it is not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF, HEIC or PNM image") from None
+
+
+def _open_jpeg(file: IO[bytes]) -> Image.Image:
+    """Pillow's limit would refuse a phone's 200-megapixel photo, which costs little since it shrinks as it decodes."""
+    with suppress(Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return JpegImagePlugin.JpegImageFile(file)
+    file.seek(0)
+    with _LIMIT_LOCK:  # The limit is the host app's, so it is lifted only while this one header is read.
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return JpegImagePlugin.JpegImageFile(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _plain(image: Image.Image, shortest_side: int, white_level: int | None, ours: bool) -> Image.Image:

@@ -26,6 +26,12 @@ def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(map(str, labels))
 
 
+def made_distinct(names: Sequence[str]) -> tuple[str, ...]:
+    """ImageNet has two classes called crane, and two called maillot."""
+    counts = Counter(names)
+    return tuple(f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(names))
+
+
 def read_labels(path: Path) -> tuple[str, ...]:
     """Read one name a line, or a JSON list."""
     try:

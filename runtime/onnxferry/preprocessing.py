@@ -11,6 +11,7 @@ from PIL import Image
 
 from onnxferry import centring
 from onnxferry.arrays import UINT8, Floats, Pixels
+from onnxferry.bit_depth import FULL_RANGE
 from onnxferry.errors import SettingError, require_choice
 from onnxferry.images import ImageSource, decode
 
@@ -27,7 +28,8 @@ class Preprocessing:
 
     `size` is (height, width). `mean` and `std` apply to pixels scaled to 0..1, and run inside the graph.
     `crop_fraction` is the share of the shorter side that `crop` keeps. `object_fraction` is the share of
-    the frame that the `centred` style gives to the object.
+    the frame that the `centred` style gives to the object. `white_level` is the value that is white in a 16-bit
+    file, such as 1023 for 10 bits; with None, each picture's own brightest value tells.
     """
 
     size: tuple[int, int]
@@ -39,6 +41,7 @@ class Preprocessing:
     crop_fraction: float = 1.0
     style: Style = "plain"
     object_fraction: float = 20 / 28
+    white_level: int | None = None
 
     def __post_init__(self) -> None:
         if type(self.channels) is not int or self.channels not in (1, 3):
@@ -55,6 +58,8 @@ class Preprocessing:
             fraction = getattr(self, name)
             if not isinstance(fraction, int | float) or not 0.05 <= fraction <= 1:
                 raise SettingError(f"{name} must be between 0.05 and 1, not {fraction!r}.")
+        if self.white_level is not None and not (type(self.white_level) is int and 0 < self.white_level <= FULL_RANGE):
+            raise SettingError(f"white_level must be a whole number from 1 to {FULL_RANGE}, not {self.white_level!r}.")
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -67,7 +72,7 @@ class Preprocessing:
             pixels = source[..., None] if source.ndim == 2 else source
             if self._needs_nothing(pixels):
                 return pixels
-        image = decode(source, shortest_side=math.ceil(1.25 * max(self.size) / self.crop_fraction))
+        image = decode(source, math.ceil(1.25 * max(self.size) / self.crop_fraction), self.white_level)
         mode = "L" if self.channels == 1 else "RGB"
         if image.mode != mode:
             image = image.convert(mode)

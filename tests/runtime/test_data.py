@@ -206,7 +206,7 @@ def test_a_csv_list_reads_however_it_was_saved(tmp_path, text):
         (b"path,label\na.png,cat\nb.png,Cat\n", "line 3 has the label 'Cat', but line 2"),
         (b"path,label\na.png,cat\na.png,dog\n", "line 3 labels a.png"),
         (b"path,label\na.png,cat, tabby\n", "line 2 does not fit"),
-        (b"path,label,split\na.png,cat,dev\n", "split 'dev'"),
+        (b"path,label,split\na.png,cat,spare\n", "split 'spare'"),
         (b"path,label,label\na.png,cat,dog\n", "two columns"),
         (b"a,b,c\n1,2,3\n", "no header"),
         (b"path,group\na.png,g1\nb.png,g2\n", "no header row with the columns path and label"),

@@ -129,6 +129,7 @@ def _claiming_size(width, height):
 
 def test_200_megapixels_are_below_the_limit():
     assert RGB.apply(_claiming_size(16320, 12240)).shape == (24, 32, 3)
+    assert Image.MAX_IMAGE_PIXELS < 100_000_000
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from onnxferry.data.csv_columns import SPLIT_TITLES, find_groups, find_splits
 from onnxferry.data.dataset import loose_name
-from onnxferry.data.listing import SPLIT_NAMES, Listing
+from onnxferry.data.listing import Listing
+from onnxferry.data.split_names import split_named
+from onnxferry.data.splits import TRAIN
 from onnxferry.errors import DataError, first_line
 from onnxferry.image_files import is_image_name
 
@@ -19,10 +22,9 @@ MAX_CSV_BYTES = 2**30
 _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "filename", "file", "imagefile", "imagename", "image", "img"),
     "label": ("label", "labels", "classname", "class", "category", "target"),
-    "split": ("split", "subset"),
-    "group": ("group",),
 }
-_NOT_LABELS = {*_COLUMNS["split"], *_COLUMNS["group"], "id", "index"}
+_NOT_LABELS = {*SPLIT_TITLES, "group", "id", "index"}
+_TITLES_OF_VERSION_1 = {"split", "subset", "group"}
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
@@ -45,6 +47,8 @@ def _parse(path: Path, text: str) -> Listing:
     listing = Listing()
     spellings: dict[str, tuple[str, int]] = {}
     listed_as: dict[str, tuple[str, int]] = {}
+    others = {index: list[str]() for index in range(len(header)) if index not in columns.values()}
+    lines = []
     for line, row in _rows(text, separator):
         if line < first or row == header:
             continue
@@ -60,18 +64,32 @@ def _parse(path: Path, text: str) -> Listing:
         spelling, seen_at = spellings.setdefault(loose_name(label), (label, line))
         if spelling != label:
             raise DataError(f"{where} has the label {label!r}, but line {seen_at} has {spelling!r}: spell it one way.")
-        split = cells.get("split", "").lower() or "train"
-        if split not in SPLIT_NAMES:
-            raise DataError(f"{where} has the split {cells['split']!r}; use train, validation or test.")
         file = str(path.parent / name.replace("\\", "/"))
         earlier, listed_at = listed_as.setdefault(file, (label, line))
         if earlier != label:
             raise DataError(f"{where} labels {name} {label!r}, but line {listed_at} labels it {earlier!r}.")
         if listed_at == line:
-            listing.add(file, label, SPLIT_NAMES[split], cells.get("group", "").casefold())
+            listing.add(file, label, TRAIN if split_named(path.stem) == TRAIN else None)
+            lines.append(line)
+            for index, column in others.items():
+                column.append(row[index] if index < len(row) else "")
     if not listing.paths:
         raise DataError(f"{path} lists no images.")
+    table: dict[str, list[str]] = {}
+    for index, column in others.items():
+        if table.setdefault(_title(header[index]) or f"column {index + 1}", column) != column:
+            raise DataError(f"{path} has two columns called {header[index]!r}.")
+    _add_splits_and_groups(listing, path, table, lines)
     return listing
+
+
+def _add_splits_and_groups(listing: Listing, path: Path, table: dict[str, list[str]], lines: list[int]) -> None:
+    split_titles, splits = find_splits(path, table, lines)
+    rest = {title: cells for title, cells in table.items() if title not in split_titles}
+    group_titles = find_groups(path, rest, listing.labels, splits)
+    listing.splits = splits if split_titles else listing.splits
+    listing.groups = [[cell.casefold() for cell in table[title]] for title in group_titles]
+    listing.read_as_in_version_1 = {*split_titles, *group_titles} <= _TITLES_OF_VERSION_1
 
 
 def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:

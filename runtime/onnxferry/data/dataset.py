@@ -4,13 +4,14 @@ import logging
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxferry.arrays import Indices, Pixels
+from onnxferry.arrays import Flags, Indices, Pixels
 from onnxferry.cpus import usable_cpus
+from onnxferry.data.fingerprints import Fingerprints, digest, set_fingerprint
 from onnxferry.errors import DataError
 from onnxferry.parallel import chunked, map_ahead
 from onnxferry.preprocessing import Preprocessing
@@ -20,20 +21,43 @@ SPLITS = ("train", "validation", "test")
 _log = logging.getLogger(__name__)
 
 
+class Identities(NamedTuple):
+    """Which image each sample is."""
+
+    fingerprints: Fingerprints
+    families: Indices
+    """One number for the images of a data set that are copies, near copies, or of one group."""
+    in_training_split: Flags
+    """Whether it, or one of its family, came in a split that is named as training data."""
+
+
 @dataclass(frozen=True)
 class Samples:
     images: NDArray[Any]
     """uint8 [N, H, W, C], or N file names."""
     targets: Indices
+    _identities: Identities | None = None
+
+    @property
+    def identities(self) -> Identities:
+        if self._identities is None:
+            raise DataError("These samples did not come from load_data, so they have no fingerprints.")
+        return self._identities
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __add__(self, other: "Samples") -> "Samples":
-        return Samples(np.concatenate([self.images, other.images]), np.concatenate([self.targets, other.targets]))
+        mine, theirs = self._identities, other._identities
+        return Samples(
+            np.concatenate([self.images, other.images]),
+            np.concatenate([self.targets, other.targets]),
+            mine and theirs and Identities._make(map(np.concatenate, zip(mine, theirs, strict=True))),
+        )
 
     def take(self, rows: NDArray[Any] | slice) -> "Samples":
-        return Samples(self.images[rows], self.targets[rows])
+        identities = self._identities and Identities._make(column[rows] for column in self._identities)
+        return Samples(self.images[rows], self.targets[rows], identities)
 
     def balanced(self, count: int) -> "Samples":
         """Up to `count` samples, taken from each class in turn, so that rare ones are there."""
@@ -64,8 +88,12 @@ class Dataset:
     test: Samples
     fingerprint: str
     """The same for the same images, wherever they are and whatever their files are called."""
+    test_fingerprint: str
     test_is_given: bool
     """False if the test split was cut from the rest here."""
+    validation_is_given: bool
+    split_as_in_version_1: bool
+    """Whether a model that does not record its test split, as those of 0.1.0 do not, had this one."""
     image_size: tuple[int, int]
     """The median (height, width)."""
     channels: int
@@ -74,16 +102,26 @@ class Dataset:
     """Whether the classes are only numbers in a file, which then stand for a model's outputs."""
     unreadable: tuple[str, ...] = ()
     """Why each file that was left out could not be read."""
+    conflicts: tuple[str, ...] = ()
+    """The pictures that were left out for having two labels."""
+    white_level: int | None = None
+    """The level that is white in its 16-bit pictures, if it has any."""
+
+    @property
+    def labelling_fingerprint(self) -> str:
+        """Changes when any image gets another label or another split."""
+        parts = [
+            f"{name} {label} {set_fingerprint(digests)}"
+            for name in SPLITS
+            for label, digests in zip(self.labels, self._digests_by_class(self.split(name)), strict=True)
+        ]
+        return digest(ascii(parts).encode()).hex()
 
     def split(self, name: str) -> Samples:
         if name == "all":
             return self.train + self.validation + self.test
         samples: Samples = getattr(self, name)
         return samples
-
-    def held_out(self, trained_on: str | None) -> str:
-        """The split on which to score a model: all of an unsplit folder, unless the model has seen it."""
-        return "test" if self.test_is_given or trained_on == self.fingerprint else "all"
 
     def positions_in(self, labels: Sequence[str]) -> Indices:
         """Where each of our classes is among a model's `labels`, by name; -1 if it is not."""
@@ -112,9 +150,13 @@ class Dataset:
             _log.warning("Left out the images of %s: the model has no such class.", listed(unknown))
         splits: dict[str, Any] = {}
         for name in SPLITS:
-            samples = Samples(self.split(name).images, positions[self.split(name).targets])
+            samples = replace(self.split(name), targets=positions[self.split(name).targets])
             splits[name] = samples.take(samples.targets >= 0) if unknown else samples
         return replace(self, labels=tuple(labels), numbered=False, **splits)
+
+    def _digests_by_class(self, samples: Samples) -> list[NDArray[Any]]:
+        ends = np.bincount(samples.targets, minlength=len(self.labels)).cumsum()
+        return np.split(samples.identities.fingerprints["digest"][samples.targets.argsort()], ends[:-1])
 
 
 def loose_name(label: str) -> str:

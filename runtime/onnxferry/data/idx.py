@@ -11,8 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from onnxferry.arrays import Pixels
+from onnxferry.data.assembly import Unsplit, assemble
 from onnxferry.data.dataset import Dataset, Samples
-from onnxferry.data.splits import TEST, TRAIN, VALIDATION, assign_splits, digest, fingerprint
+from onnxferry.data.fingerprints import FINGERPRINT, digest, set_fingerprint
+from onnxferry.data.near_copies import LARGEST_TINY_SIDE, thumbnails
+from onnxferry.data.splits import TEST, TRAIN
 from onnxferry.errors import DataError, first_line
 
 PARTS = ("train-images", "train-labels", "t10k-images", "t10k-labels")
@@ -20,6 +23,7 @@ MAX_IDX_BYTES = 2**31
 
 _FILE_NAME = re.compile(r"(?:.*[-_])?(train|t10k|test)[-_](images|labels)[-.]idx\d[-.]ubyte(?:\.gz)?", re.I)
 _UNSIGNED_BYTES = b"\0\0\x08"
+_EMNIST_TRAINING_COUNTS = (697_932, 124_800, 112_800)  # ByClass and ByMerge, Letters, Balanced.
 
 
 @dataclass(frozen=True)
@@ -80,24 +84,32 @@ def idx_dataset(name: str, files: dict[str, IdxFile], labels: tuple[str, ...] | 
         raise DataError(f"The training and test images in {name} differ in size.")
     everything = present[0] if len(present) == 1 else present[0] + present[1]
     given = np.concatenate([np.full(len(samples), split) for split, samples in pairs.items() if samples])
-    digests = [digest(image.tobytes()) for image in everything.images]
-    splits = assign_splits(everything.targets, given, digests)
+    images, (height, width) = everything.images, everything.images.shape[1:3]
+    digests = [digest(image.tobytes()) for image in images]
+    fingerprint = set_fingerprint(digests)  # Of the images as they are stored, which is what models record.
+    if any(map(_is_emnist, files.values())):
+        images = np.ascontiguousarray(images.swapaxes(1, 2))
+        digests = [digest(image.tobytes()) for image in images]
+    fingerprints = np.zeros(len(images), FINGERPRINT)
+    fingerprints["digest"], fingerprints["thumbnail"] = digests, thumbnails(images[..., 0])
+    fingerprints["is_tiny"] = max(height, width) <= LARGEST_TINY_SIDE
     numbers, targets = np.unique(everything.targets, return_inverse=True)
-    everything = everything if labels else Samples(everything.images, targets)
-    train, validation, test = (everything.take(splits == split) for split in (TRAIN, VALIDATION, TEST))
-    return Dataset(
+    return assemble(
         name,
         labels or tuple(map(str, numbers)),
-        train,
-        validation,
-        test,
-        fingerprint(digests),
-        test_is_given=pairs[TEST] is not None,
-        image_size=everything.images.shape[1:3],
+        Unsplit(images, everything.targets if labels else targets, fingerprints, given, given == TRAIN),
+        fingerprint=fingerprint,
+        image_size=images.shape[1:3],
         channels=1,
         named_set=name if labels else None,
         numbered=not labels,
     )
+
+
+def _is_emnist(file: IdxFile) -> bool:
+    """Its images are stored column by column. Renamed files are told by their shape."""
+    is_named = file.path.name.lower().startswith("emnist")
+    return file.array.shape[1:] == (28, 28) and (is_named or len(file.array) in _EMNIST_TRAINING_COUNTS)
 
 
 def _pair(files: dict[str, IdxFile], prefix: str) -> Samples | None:

@@ -1,11 +1,11 @@
 """Cut the splits that a data set lacks: stratified, repeatable, and with related images kept together."""
 
-import hashlib
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onnxferry.arrays import Indices
 
@@ -15,32 +15,27 @@ LEFT_OUT = -1
 _log = logging.getLogger(__name__)
 
 
-def digest(content: bytes) -> bytes:
-    return hashlib.blake2b(content, digest_size=12).digest()
-
-
-def fingerprint(digests: Sequence[bytes]) -> str:
-    return digest(b"".join(sorted(digests))).hex()
-
-
 def held_out_share(count: int) -> float:
     """A fifth of a small set, a tenth of a large one, and never more than 6,000 images."""
     return min(0.2, max(0.1, 1000 / count), 6000 / count)
 
 
-def assign_splits(
-    targets: Indices, given: Indices, digests: Sequence[bytes], groups: Sequence[str] | None = None
-) -> Indices:
+def assign_splits(targets: Indices, given: Indices, digests: NDArray[Any], family_of: Indices) -> Indices:
     """Return each image's split. Those in TRAIN feed any split that `given` lacks.
 
     The order comes from the images' digests, not from a seed or their names, so that training,
     export and evaluation all find the same splits, on any machine.
     """
     splits = given.copy()
-    families = _families(digests, groups)
-    leaks = [row for rows in families if len(rows) > 1 for row in rows if given[row] < given[rows].max()]
-    if leaks:
-        _log.warning("Left out %d image(s) that have a copy, or share a group, in a later split.", len(leaks))
+    members, numbers = defaultdict(list), family_of.tolist()
+    order = np.argsort(digests)
+    for row in order[given[order] != LEFT_OUT].tolist():
+        members[numbers[row]].append(row)
+    families = list(members.values())
+    latest = np.full(len(given), LEFT_OUT)
+    np.maximum.at(latest, family_of, given)
+    if (leaks := (given != LEFT_OUT) & (given < latest[family_of])).any():
+        _log.warning("Left out %d image(s) that have a copy, or share a group, in a later split.", leaks.sum())
         splits[leaks] = LEFT_OUT
     for split in (TEST, VALIDATION):
         if not (given == split).any() and (splits == TRAIN).any():
@@ -68,24 +63,3 @@ def _hold_out(families: list[list[int]], targets: list[int], share: float, keep:
                 left[target] -= count
                 wanted[target] -= count
     return taken
-
-
-def _families(digests: Sequence[bytes], groups: Sequence[str] | None) -> list[list[int]]:
-    """Rows joined by identical pixels or a shared group, in the order of their digests."""
-    leader = list(range(len(digests)))
-
-    def find(row: int) -> int:
-        while leader[row] != row:
-            leader[row] = leader[leader[row]]
-            row = leader[row]
-        return row
-
-    first_with: dict[Hashable, int] = {}
-    for keys in (digests, groups or ()):
-        for row, key in enumerate(keys):
-            if key and (first := first_with.setdefault(key, row)) != row:
-                leader[find(row)] = find(first)
-    members = defaultdict(list)
-    for row in np.argsort(np.array(digests)).tolist():
-        members[find(row)].append(row)
-    return list(members.values())

@@ -1,0 +1,207 @@
+"""Folders, lists and IDX files that could be misread in silence."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import class_folders, cli, idx_bytes, noise, save
+
+from onnxferry import OnnxFerryError
+from onnxferry.data import load_data
+from onnxferry.data.dataset import SPLITS
+
+needs_links = pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege on Windows")
+
+
+def fill(root, folders):
+    for index, (folder, count) in enumerate(folders.items()):
+        for number in range(count):
+            save(root / folder / f"{number}.png", noise(8, 8, seed=[index, number]))
+    return root
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set/training_set/{}", "test_set/test_set/{}"),
+        ("train_images/{}", "test_images/{}"),
+        ("seg_train/seg_train/{}", "seg_test/seg_test/{}"),
+        ("archive/Train Data/{}", "archive/TestData/{}"),
+        ("train2017/images/{}", "holdout/{}"),
+        ("train/train/{}", "test/test/{}"),
+        ("{}/train", "{}/test"),
+    ],
+)
+def test_split_folders_never_become_classes(tmp_path, train, test):
+    counts = {layout.format(label): count for layout, count in ((train, 10), (test, 3)) for label in ("cat", "dog")}
+    data = load_data(fill(tmp_path / "d", counts))
+    assert (data.labels, data.test_is_given) == (("cat", "dog"), True)
+    assert [len(data.split(split)) for split in SPLITS] == [16, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"),
+    [
+        (["train_images", "test_images"], "are splits, with no class folders"),
+        (["train", "test1"], "are splits, with no class folders"),
+        (["train/train", "test1/test1", "sample"], "are splits, with no class folders"),
+        (["lernen/cat", "lernen/dog", "probe/cat", "probe/dog"], "either could be the classes"),
+    ],
+)
+def test_splits_without_clear_classes_are_refused(tmp_path, folders, cause):
+    with pytest.raises(OnnxFerryError, match=cause):
+        load_data(fill(tmp_path / "d", dict.fromkeys(folders, 3)))
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["bullet_train", "test_tube", "cat"],
+        ["invalid", "valid"],
+        ["car", "train/steam"],
+        ["n01/images", "n02/images"],
+        ["cat/tabby", "cat/siamese", "dog/pug", "dog/collie"],
+    ],
+)
+def test_classes_that_only_resemble_splits_are_classes(tmp_path, folders):
+    data = load_data(fill(tmp_path / "d", dict.fromkeys(folders, 3)))
+    assert set(data.labels) == {folder.partition("/")[0] for folder in folders}
+
+
+def listed(tmp_path, titles, cells):
+    """Forty pictures, with `cells` of each one's number in the other columns."""
+    fill(tmp_path, {"pics": 40})
+    rows = [f"pics/{number}.png,{'ab'[number // 2 % 2]},{cells(number)}" for number in range(40)]
+    (tmp_path / "list.csv").write_text("\n".join([f"path,label,{titles}", *rows]))
+    data = load_data(tmp_path / "list.csv")
+    return {split: {int(Path(name).stem) for name in data.split(split).images} for split in SPLITS}
+
+
+@pytest.mark.parametrize(
+    ("title", "for_training", "for_testing"),
+    [
+        ("set", "train", "test"),
+        ("Usage", "Training", "TEST"),
+        ("x", "", "test"),
+        ("is_test", "0", "1"),
+        ("is_train", "True", "False"),
+    ],
+)
+def test_a_split_column_is_used_whatever_its_title(tmp_path, title, for_training, for_testing):
+    found = listed(tmp_path, title, lambda number: for_testing if number >= 28 else for_training)
+    assert found["test"] == set(range(28, 40))
+
+
+@pytest.mark.parametrize("title", ["patient_id", "Subject", "video", "tree_id", "animal"])
+def test_a_group_column_is_used_whatever_its_title(tmp_path, title):
+    found = listed(tmp_path, f"width,{title}", lambda number: f"{number % 3},g{number // 2}")
+    assert all(found.values())
+    assert sum(len({number // 2 for number in numbers}) for numbers in found.values()) == 20
+
+
+@pytest.mark.parametrize(
+    ("titles", "cells", "cause"),
+    [
+        ("set", lambda number: number % 3, "split '0' in the column 'set'"),
+        ("phase", lambda number: ["train", "test", "extra"][number % 3], "split 'extra'"),
+        ("split,set", lambda number: "train,test", "another split in the column 'set'"),
+        ("split,tree_id", lambda number: f"{['train', 'test'][number % 2]},{number // 2}", "'treeid'.*several splits"),
+    ],
+)
+def test_a_doubtful_column_is_asked_about(tmp_path, titles, cells, cause):
+    with pytest.raises(OnnxFerryError, match=cause):
+        listed(tmp_path, titles, cells)
+
+
+def test_one_picture_in_two_classes_is_named_and_left_out(tmp_path, caplog):
+    fill(tmp_path, {"a": 15, "b": 15})
+    shutil.copy(tmp_path / "a" / "3.png", tmp_path / "b" / "copy.png")
+    data = load_data(tmp_path)
+    assert (len(data.split("all")), len(data.conflicts)) == (29, 1)
+    assert all(str(tmp_path / name) in caplog.text for name in (Path("a/3.png"), Path("b/copy.png")))
+    shutil.copytree(tmp_path / "a", tmp_path / "favourites")
+    with pytest.raises(OnnxFerryError, match="more than one label"):
+        load_data(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("third", "is_list"),
+    [
+        ("a;b", True),
+        ("a|c", True),
+        ("a, b", True),
+        ("a b", True),
+        ("['a', 'b']", True),
+        ("a, marked", False),
+        ("a+b", False),
+    ],
+)
+def test_a_list_of_classes_is_not_a_class(tmp_path, third, is_list):
+    fill(tmp_path, {"pics": 9})
+    rows = [f'pics/{number}.png,"{["a", "b", third][number % 3]}"' for number in range(9)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
+    if is_list:
+        with pytest.raises(OnnxFerryError, match="is a list of classes"):
+            load_data(tmp_path / "list.csv")
+    else:
+        assert third in load_data(tmp_path / "list.csv").labels
+
+
+@pytest.mark.parametrize("locked", ["Bag", "Bag/more"])
+def test_a_folder_that_cannot_be_read_is_named_and_fails_the_command(model, tmp_path, monkeypatch, locked):
+    fill(tmp_path, {"Coat": 3, "Bag": 3, "Bag/more": 3})
+
+    def refusing(real):
+        def call(path):
+            if Path(path) == tmp_path / locked:
+                raise PermissionError(13, "Permission denied", str(path))
+            return real(path)
+
+        return call
+
+    for name in ("scandir", "listdir"):
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    for command in (["evaluate", model], ["predict", model], ["train", "--out", tmp_path / ".run"]):
+        result = cli(*command, tmp_path)
+        assert (result.exit_code, str(tmp_path / locked) in result.stderr) == (1, True)
+
+
+def test_a_class_with_no_readable_image_is_refused(tmp_path):
+    (fill(tmp_path, {"a": 3, "b": 3, "c": 1}) / "c" / "0.png").write_bytes(b"")
+    with pytest.raises(OnnxFerryError, match="No image of 'c'"):
+        load_data(tmp_path)
+
+
+@needs_links
+@pytest.mark.parametrize(
+    ("link", "target"), [("a/up", ".."), ("a/top", "../.."), ("a/other", "../b"), ("all", "."), ("self", "self")]
+)
+def test_a_link_that_leads_back_is_named_and_passed_over(tmp_path, caplog, link, target):
+    root = class_folders(tmp_path / "d", {"a": 5, "b": 6})
+    (root / link).symlink_to(target)
+    data = load_data(root)
+    assert (data.labels, np.bincount(data.split("all").targets).tolist()) == (("a", "b"), [5, 6])
+    assert str(root / link) in caplog.text
+
+
+@needs_links
+def test_a_class_may_be_a_link_to_elsewhere_but_not_to_nothing(tmp_path):
+    fill(tmp_path, {"d/a": 5, "drive/b": 6})
+    (tmp_path / "d" / "b").symlink_to(tmp_path / "drive" / "b")
+    assert load_data(tmp_path / "d").labels == ("a", "b")
+    shutil.rmtree(tmp_path / "drive")
+    with pytest.raises(OnnxFerryError, match="Cannot read"):
+        load_data(tmp_path / "d")
+
+
+@pytest.mark.parametrize(("prefix", "is_transposed"), [("emnist-letters-", True), ("", False)])
+def test_emnist_is_turned_upright(tmp_path, prefix, is_transposed):
+    upright = noise(10, 28, 28)
+    (tmp_path / f"{prefix}test-images-idx3-ubyte").write_bytes(
+        idx_bytes(upright.swapaxes(1, 2) if is_transposed else upright)
+    )
+    (tmp_path / f"{prefix}test-labels-idx1-ubyte").write_bytes(idx_bytes(np.arange(10)))
+    np.testing.assert_array_equal(load_data(tmp_path).test.images[..., 0], upright)

@@ -1,0 +1,72 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import noise, save
+from support.pictures import ALTERATIONS, scene, scene_folders
+
+from onnxferry.data import load_data
+from onnxferry.data.dataset import SPLITS
+from onnxferry.data.near_copies import near_copies, thumbnail, thumbnails
+
+
+def split_of(data):
+    return {Path(name).relative_to(data.name): split for split in SPLITS for name in data.split(split).images}
+
+
+def pairs_among(pictures, is_tiny=False):
+    count = len(pictures)
+    return near_copies(np.stack(pictures), np.full(count, 100), np.full(count, is_tiny)).tolist()
+
+
+def test_altered_copies_stay_in_one_split_whatever_their_names(tmp_path):
+    original_of, names = {}, iter(np.random.default_rng(0).permutation(200))
+    for number in range(40):
+        for alter in [*ALTERATIONS.values(), lambda image: image]:
+            path = Path("ab"[number % 2], f"{next(names)}.jpg")
+            save(tmp_path / path, alter(scene(number)), "JPEG", quality=40 + len(original_of) % 5 * 10)
+            original_of[path] = number
+    found = {(original_of[path], split) for path, split in split_of(load_data(tmp_path)).items()}
+    assert len(found) == 40
+    assert {split for _, split in found} == set(SPLITS)
+
+
+def test_a_near_copy_of_a_given_test_image_is_not_trained_on(tmp_path):
+    scene_folders(tmp_path / "train", 10)
+    scene_folders(tmp_path / "test", 3, seed=1)
+    save(tmp_path / "train" / "a" / "leak.jpg", ALTERATIONS["cropped"](scene(1, 0, 0)), "JPEG")
+    found = split_of(load_data(tmp_path))
+    assert (len(found), Path("train/a/leak.jpg") in found) == (26, False)
+
+
+def test_copies_are_found_among_more_pictures_than_are_compared_one_by_one():
+    random = np.random.default_rng(0)
+    coarse = random.integers(0, 256, (9000, 6, 6), np.uint8)
+    pictures = list(thumbnails(coarse))
+    copies = [
+        thumbnail(Image.fromarray(each).resize((90, 90), Image.Resampling.BILINEAR).crop((1, 2, 90, 89)))
+        for each in coarse[:100]
+    ]
+    pairs = pairs_among(pictures + copies)
+    assert sum([row, 9000 + row] in pairs for row in range(100)) >= 98
+    assert len(pairs) <= 100
+
+
+def test_pictures_from_a_fixed_camera_are_not_copies_of_each_other():
+    backdrop = np.asarray(scene(0)) // 2
+    assert pairs_among([thumbnail(Image.fromarray(backdrop + noise(64, 80, 3, seed=n) // 6)) for n in range(60)]) == []
+
+
+def test_distinct_small_products_and_blank_pictures_are_not_merged(sample):
+    blanks = [np.zeros((16, 16), np.uint8)] * 3
+    assert pairs_among([*thumbnails(sample.test.images[:500, ..., 0]), *blanks], is_tiny=True) == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_adding_a_photo_moves_few_others(tmp_path, seed):
+    before = split_of(load_data(scene_folders(tmp_path / "old", 42)))
+    save(shutil.copytree(tmp_path / "old", tmp_path / "new") / "a" / "added.png", scene(9, seed))
+    after = split_of(load_data(tmp_path / "new"))
+    assert sum(after[path] != split for path, split in before.items()) <= 3
