@@ -10,6 +10,7 @@ from pathlib import Path
 from onnxferry.errors import ModelError, first_line
 from onnxferry.metadata import FILE_NAMES, METADATA_KEY, ModelInfo
 from onnxferry.onnx_header import vetted_metadata
+from onnxferry.runs import CHECKPOINT_NAME, CheckpointHeader
 from onnxferry.storage import StrPath
 
 MAX_FILE_BYTES = 2**31 - 1  # The most that protobuf can parse.
@@ -26,13 +27,13 @@ class ModelFile:
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> "ModelFile":
-        text = vetted_metadata(content, name).get(METADATA_KEY.encode())
-        if text is None:
+        entries = vetted_metadata(content, name)
+        if METADATA_KEY.encode() not in entries:
             raise ModelError(
                 f"{name} does not say its labels and preprocessing: "
                 "make a model folder from it with `onnxferry export`."
             )
-        return cls(Path(name).name, content, ModelInfo.from_json(text, name))
+        return cls(Path(name).name, content, ModelInfo.from_entries(entries, name))
 
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
@@ -49,6 +50,8 @@ class Model:
 
     files: tuple[ModelFile, ...]
     ignored: tuple[str, ...] = ()
+    folder: Path | None = None
+    """Where they were read from."""
 
     @property
     def info(self) -> ModelInfo:
@@ -63,11 +66,17 @@ def read_model(source: StrPath | bytes) -> Model:
         raise ModelError(f"The model must be a path or bytes, not {type(source).__name__}.")
     path = model_path(source)
     if not path.is_dir():
-        return Model((ModelFile.read(path),))
+        return Model((ModelFile.read(path),), folder=path.resolve().parent)
     main, *others = (path / name for name in FILE_NAMES.values())
     if not main.exists():
         raise ModelError(f"{path} has no {main.name}: give a folder from `onnxferry export`, or one .onnx file.")
     files, ignored = [ModelFile.read(main)], []
+    checkpoint = CheckpointHeader.read(path.parent / CHECKPOINT_NAME) if path != Path(source) else None
+    if checkpoint and not checkpoint.made(files[0].info):
+        raise ModelError(
+            f"{path} was not exported from the checkpoint that {source} holds now: "
+            f"run `onnxferry export` on {source}, or name {path} itself to use that model."
+        )
     for other in others:
         other = staged_file(other, files[0].info) or other
         if not other.exists():
@@ -81,7 +90,7 @@ def read_model(source: StrPath | bytes) -> Model:
             files.append(file)
         else:
             ignored.append(f"{other} is left from another export.")
-    return Model(tuple(files), tuple(ignored))
+    return Model(tuple(files), tuple(ignored), path.resolve())
 
 
 def staged_file(path: Path, info: ModelInfo) -> Path | None:

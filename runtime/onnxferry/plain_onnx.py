@@ -35,11 +35,12 @@ class PlainOnnx:
     batch: int | None
     size: tuple[int, int] | None
     """None where the file leaves it free."""
+    metadata: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "PlainOnnx":
         content = read_onnx_bytes(path)
-        vetted_metadata(content, str(path))
+        entries = vetted_metadata(content, str(path))
         try:
             session = open_session(content, session_options(1))
         except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
@@ -57,14 +58,14 @@ class PlainOnnx:
         channels_last = shape[3] in (1, 3)
         channels, (height, width) = (shape[3], shape[1:3]) if channels_last else (shape[1], shape[2:])
         size = (height, width) if height and width else None
-        return cls(
-            str(path), content, inputs[0].name, _TYPES[inputs[0].type], channels_last, channels or 0, shape[0], size
-        )
+        metadata = {key.decode(errors="replace"): value.decode(errors="replace") for key, value in entries.items()}
+        dtype = _TYPES[inputs[0].type]
+        return cls(str(path), content, inputs[0].name, dtype, channels_last, channels or 0, shape[0], size, metadata)
 
     def arrange(self, normalised: Floats) -> NDArray[Any]:
         """From float [N, C, H, W] to the layout and type of the input."""
         batch = normalised.transpose(0, 2, 3, 1) if self.channels_last else normalised
-        return np.ascontiguousarray(batch.round() if self.dtype == "uint8" else batch, self.dtype)
+        return np.ascontiguousarray(batch.round().clip(0, 255) if self.dtype == "uint8" else batch, self.dtype)
 
     def scores(self, normalised: Floats) -> Floats:
         """The file's own outputs, whatever its batch size."""

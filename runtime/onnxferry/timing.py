@@ -1,4 +1,4 @@
-"""The timer behind provider choice, the exporter's search and the benchmarks."""
+"""The timer behind provider choice and the benchmarks."""
 
 import time
 from collections.abc import Callable
@@ -14,10 +14,9 @@ def time_calls(call: Callable[[], object], seconds: float, at_least: int = 3) ->
     return durations
 
 
-def typical_seconds(call: Callable[[], object], seconds: float) -> float:
-    """The lower quartile of `time_calls`, which warm-up and a busy machine move less than the median."""
-    durations = sorted(time_calls(call, seconds, at_least=2))
-    return durations[len(durations) // 4]
+def best_seconds(call: Callable[[], object], seconds: float) -> float:
+    """The shortest of `time_calls`. Warm-up and other work only ever add time, so they move this least."""
+    return min(time_calls(call, seconds))
 
 
 def readable(seconds: float) -> str:

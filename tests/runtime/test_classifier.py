@@ -166,7 +166,7 @@ def _hidden_external_weights(fields, model):
     [
         (lambda fields, model: setattr(model, "ir_version", 99), "too new for this ONNX Runtime.*Upgrade"),
         (lambda fields, model: setattr(model.opset_import[0], "version", 99), "too new.*Upgrade"),
-        (lambda fields, model: fields.update(format_version=2), "format version 2.*upgrade"),
+        (lambda fields, model: fields.update(format_version=3), "format version 3.*upgrade"),
         (lambda fields, model: fields.pop("labels"), "damaged metadata"),
         (lambda fields, model: fields["labels"].pop(), "damaged metadata"),
         (lambda fields, model: model.graph.node.add(op_type="EPContext"), "compiled"),
@@ -198,14 +198,19 @@ JSON = st.recursive(
 def test_metadata_parses_or_raises_our_error(classifier, data, junk):
     import json
 
-    fields = json.loads(classifier.info.to_json())
-    part = data.draw(st.sampled_from([fields, fields["preprocessing"], fields["validation"]]))
+    def parsed(entries):
+        return ModelInfo.from_entries({key.encode(): text.encode() for key, text in entries.items()}, "m.onnx")
+
+    entries = {key: json.loads(text) for key, text in classifier.info.to_entries().items()}
+    fields, extra = entries.values()
+    parts = [fields, fields["preprocessing"], fields["validation"], extra, extra["origin"], extra["tradeoff"]]
+    part = data.draw(st.sampled_from(parts))
     part[data.draw(st.sampled_from(sorted(part)))] = junk
     try:
-        info = ModelInfo.from_json(json.dumps(fields), "m.onnx")
+        info = parsed({key: json.dumps(value) for key, value in entries.items()})
     except OnnxFerryError:
         return
-    assert ModelInfo.from_json(info.to_json(), "m.onnx") == info
+    assert parsed(info.to_entries()).to_entries() == info.to_entries()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import class_folders, noise, python, save
+from support import noise, python, save
+from support.pictures import swatch
 
 from onnxferry import OnnxFerryError
 from onnxferry.data import load_data
@@ -41,7 +42,7 @@ def test_a_checkpoint_carries_what_is_needed_to_use_it(run, sample):
     best = max(epoch.validation_accuracy for epoch in checkpoint.history)
     assert accuracy(checkpoint, sample.validation) == pytest.approx(best)
     assert best > 0.83
-    assert sorted(path.name for path in run.iterdir()) == ["checkpoint.safetensors", "model"]
+    assert sorted(path.name for path in run.iterdir()) == ["checkpoint.safetensors", "model", "seen-images"]
 
 
 def test_one_seed_gives_one_result_whatever_the_test_set(small, tmp_path):
@@ -62,7 +63,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(small, tmp_path, options)
         train(small, tmp_path / "broken", options, progress=interrupt)
     with pytest.raises(OnnxFerryError, match="--resume"):
         train(small, tmp_path / "broken", options)
-    with pytest.raises(OnnxFerryError, match="another seed"):
+    with pytest.raises(OnnxFerryError, match="changed: seed"):
         train(small, tmp_path / "broken", replace(options, seed=1), resume=True)
     steps = []
     resumed = train(small, tmp_path / "broken", options, resume=True, progress=lambda *report: steps.append(report))
@@ -150,7 +151,10 @@ def test_default_framing_and_augmentation_keep_the_label(tmp_path, marks):
 
 
 def test_five_images_a_class_and_a_rare_class_are_learned(tmp_path):
-    data = load_data(class_folders(tmp_path / "data", {"common": 150, "rare": 5, "scarce": 5}))
+    for colour, count in {"red": 150, "green": 5, "blue": 5}.items():
+        for number in range(count):
+            save(tmp_path / "data" / colour / f"{number}.png", swatch(colour, number))
+    data = load_data(tmp_path / "data")
     assert accuracy(train(data, tmp_path / "run", TrainingOptions(recipe="fast", device="cpu")), data.test) == 1
 
 

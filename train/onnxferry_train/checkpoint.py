@@ -1,5 +1,6 @@
 """A trained model as one safetensors file: its weights, name, labels, preprocessing and history."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,16 +11,17 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from onnxferry.bit_depth import FULL_RANGE
 from onnxferry.errors import ModelError, OnnxFerryError, first_line
 from onnxferry.labels import checked_labels
 from onnxferry.metadata import METADATA_KEY, versioned_fields
 from onnxferry.preprocessing import Preprocessing
+from onnxferry.runs import CHECKPOINT_NAME
 from onnxferry.storage import StrPath, write_whole
 from onnxferry_train.models import ModelSpec
-from onnxferry_train.weights import load_weights, read_state_dict
+from onnxferry_train.weights import load_weights, read_state_dict, weights_digest
 
-CHECKPOINT_NAME = "checkpoint.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Checkpoint:
     """The data's fingerprint."""
     named_set: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    test_split: str | None = None
+    """The fingerprint of the data's test split."""
+    id: str | None = None
+    """Its exports and its record of seen images carry this. Version 1 has neither field."""
+
+
+def checkpoint_id(module: nn.Module, settings: dict[str, Any]) -> str:
+    return hashlib.sha256((weights_digest(module.state_dict()) + json.dumps(settings)).encode()).hexdigest()[:24]
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -59,7 +69,7 @@ def load_checkpoint(source: StrPath) -> Checkpoint:
         if fields is None:
             raise ModelError(f"{path} holds bare weights, not a checkpoint: name their model with --model.")
         stored = fields.pop("spec")
-        preprocessing = Preprocessing(**stored["preprocessing"])
+        preprocessing = Preprocessing(**{"white_level": FULL_RANGE, **stored["preprocessing"]})
         spec = ModelSpec(stored["name"], checked_labels(stored["labels"]), preprocessing, stored["options"])
         fields["history"] = [Epoch(**epoch) for epoch in fields["history"]]
         # On the meta device first, so that false sizes in the metadata cannot take real memory.

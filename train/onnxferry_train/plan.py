@@ -1,6 +1,7 @@
 """From the user's options and data to a model and a recipe."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -56,8 +57,11 @@ def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recip
         size=options.size or preprocessing.size,
         resize=options.resize or preprocessing.resize,
         style=options.style or preprocessing.style,
+        white_level=data.white_level,
     )
-    model_options = {"layers": layers_for(recipe.width, preprocessing.size)} if name == "compact" else {}
+    model_options: dict[str, Any] = {"linear_head": True} if name.startswith("torchvision/") else {}
+    if name == "compact":
+        model_options = {"layers": layers_for(recipe.width, preprocessing.size)}
     return ModelSpec(name, data.labels, preprocessing, model_options), recipe
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,17 @@ from torch import nn
 
 from onnxferry.cpus import usable_cpus
 from onnxferry.data import Dataset, Samples, load_data
+from onnxferry.data.seen import Record, load_record, new_record, save_record
 from onnxferry.data.store import PixelStore
 from onnxferry.errors import OutputError
 from onnxferry.output_lock import output_lock
 from onnxferry.progress import Progress, silent
+from onnxferry.runs import CHECKPOINT_NAME, CheckpointHeader, remember_run
 from onnxferry.storage import StrPath, writing_to
 from onnxferry_train.batches import Batches
-from onnxferry_train.checkpoint import CHECKPOINT_NAME, Checkpoint, is_ours, load_checkpoint, save_checkpoint
+from onnxferry_train.checkpoint import Checkpoint, checkpoint_id, is_ours, load_checkpoint, save_checkpoint
 from onnxferry_train.heads import head_of
-from onnxferry_train.loop import fit, new_state
+from onnxferry_train.loop import fit, new_state, score
 from onnxferry_train.models import ModelSpec, pretrained
 from onnxferry_train.plan import TrainingOptions, make_plan
 from onnxferry_train.recipes import Recipe
@@ -28,7 +30,7 @@ from onnxferry_train.state import STATE_NAME, Saver, TrainingState, require_same
 from onnxferry_train.strangers import lower_logits_for_strangers
 from onnxferry_train.team import Team, join_team
 from onnxferry_train.transfer import MOST_IMAGES, fit_head, freeze_early_layers
-from onnxferry_train.weights import load_weights, read_state_dict
+from onnxferry_train.weights import load_weights, read_state_dict, weights_digest
 
 __all__ = ["TrainingOptions", "check_run_folder", "train"]
 
@@ -53,6 +55,7 @@ def train(
             dataset = load_data(data, data_dir, progress)
         spec, recipe = make_plan(dataset, options)
         settings = _settings(dataset, spec, recipe, options, team)
+        record = _record(dataset, recipe, options.weights)
         if resume and not force and (run / CHECKPOINT_NAME).exists() and not (run / STATE_NAME).exists():
             finished = load_checkpoint(run)
             require_same_settings(finished.settings, settings, run / CHECKPOINT_NAME)
@@ -67,19 +70,40 @@ def train(
         saver = Saver(run / STATE_NAME, settings, team.leads)
         state = _trained(module, dataset, spec, recipe, options.seed, team, saver, resume, progress)
         module.to("cpu", memory_format=torch.contiguous_format).requires_grad_()  # type: ignore[call-overload]
+        identity = checkpoint_id(module, settings)
         checkpoint = Checkpoint(
-            module, spec, state.history, state.best_epoch, dataset.fingerprint, dataset.named_set, settings
+            module,
+            spec,
+            state.history,
+            state.best_epoch,
+            trained_on=dataset.fingerprint,
+            named_set=dataset.named_set,
+            settings=settings,
+            test_split=dataset.test_fingerprint,
+            id=identity,
         )
         if team.leads:
+            save_record(run, identity, record)  # First, so that no checkpoint is ever without it.
+            remember_run(run, identity)
             save_checkpoint(checkpoint, run / CHECKPOINT_NAME)
             (run / STATE_NAME).unlink(missing_ok=True)
         return checkpoint
 
 
+def _record(dataset: Dataset, recipe: Recipe, weights: StrPath | None) -> Record:
+    """The images that the new weights will have seen, with those of a run that they start from."""
+    start = CheckpointHeader.read(Path(weights)) if weights else None
+    inherited = load_record(Path(weights).parent, start.id) if weights and start else None
+    earlier = [] if inherited is None else [inherited]
+    if recipe.plain:
+        return new_record({"training": dataset.train + dataset.validation}, earlier)
+    return new_record({"training": dataset.train, "validation": dataset.validation}, earlier)
+
+
 def _starting_module(spec: ModelSpec, weights: StrPath | None) -> nn.Module:
     is_pretrained = pretrained.is_pretrained(spec.name)
     if is_pretrained and not weights:
-        return pretrained.build(spec.name, len(spec.labels), spec.preprocessing, download=True)
+        return pretrained.build(spec.name, len(spec.labels), spec.preprocessing, download=True, **spec.options)
     module = spec.build()
     if weights:
         new_head = head_of(module)[0] if is_pretrained else None
@@ -106,17 +130,21 @@ def _trained(
     validation = batches(dataset.validation.take(slice(0 if recipe.plain else None)))
     if recipe.epochs == 0:
         training = batches(dataset.train.balanced(MOST_IMAGES))
-        state.history, state.best_epoch = [fit_head(module, training, validation, progress)], 1
+        state.history, state.best_epoch = [fit_head(module, training, progress)], 1
     else:
         training = batches(dataset.train + dataset.validation if recipe.plain else dataset.train)
         if resume and saver.path.exists():
             state.restore(saver.path, saver.settings)
         elif recipe.frozen_share is not None:
             few = training if len(training) <= MOST_IMAGES else batches(dataset.train.balanced(MOST_IMAGES))
-            fit_head(module, few, None, progress)
+            fit_head(module, few, progress)
         fit(state, training, validation, recipe, seed, team, saver, progress)
     if not recipe.plain:
         lower_logits_for_strangers(module, training, seed)
+    # After the last change to the weights, and through the whole model.
+    loss, accuracy, _ = score(module, validation)
+    kept = state.best_epoch - 1
+    state.history[kept] = replace(state.history[kept], validation_loss=loss, validation_accuracy=accuracy)
     return state
 
 
@@ -140,6 +168,8 @@ def _settings(
     """What must stay the same for a run to resume, as it reads back from JSON."""
     settings = {
         "data": dataset.fingerprint,
+        "labels or splits": dataset.labelling_fingerprint,
+        "starting weights": weights_digest(read_state_dict(Path(options.weights))) if options.weights else None,
         "model": asdict(spec),
         "recipe": {"name": options.recipe, **asdict(recipe)},
         "seed": options.seed,

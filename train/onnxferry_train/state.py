@@ -75,8 +75,13 @@ class Saver:
 
 
 def require_same_settings(saved: dict[str, Any], wanted: dict[str, Any], path: Path) -> None:
+    if wanted.keys() - saved.keys():
+        raise SettingError(
+            f"Cannot resume from {path}, which does not record its labels, splits and starting weights: "
+            "use it as it is, or start again with --force."
+        )
     if changed := [name for name in wanted if saved.get(name) != wanted[name]]:
         raise SettingError(
-            f"Cannot resume from {path}, which was made with another {', '.join(changed)}: "
-            "repeat the first command, or start again with --force."
+            f"Cannot resume from {path}, since these have changed: {', '.join(changed)}. "
+            "Repeat the first command, or start again with --force."
         )

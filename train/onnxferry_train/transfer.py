@@ -23,22 +23,17 @@ def freeze_early_layers(module: nn.Module, share: float) -> None:
 
 
 @torch.no_grad()
-def fit_head(module: nn.Module, training: Batches, validation: Batches | None, progress: Progress) -> Epoch:
+def fit_head(module: nn.Module, training: Batches, progress: Progress) -> Epoch:
     """Logistic regression on features that are computed once."""
     start, head = time.perf_counter(), head_of(module)[1]
-    features = features_of(module, _reported(training, progress))
-    weight, bias = fit_linear(features, training.targets, len(head.weight))
+    features, targets = features_of(module, _reported(training, progress)), training.targets
+    weight, bias = fit_linear(features, targets, len(head.weight))
     head.weight.copy_(weight.view_as(head.weight))
     if head.bias is not None:
         head.bias.copy_(bias)
-
-    def scores(features: torch.Tensor, targets: torch.Tensor) -> tuple[float, float]:
-        logits = functional.linear(features, weight, head.bias)
-        return functional.cross_entropy(logits, targets).item(), (logits.argmax(1) == targets).float().mean().item()
-
-    loss, accuracy = scores(features, training.targets)
-    held_out = scores(features_of(module, validation.in_order()), validation.targets) if validation else (None, None)
-    return Epoch(1, loss, accuracy, held_out[0], held_out[1], time.perf_counter() - start)
+    logits = functional.linear(features, weight, head.bias)
+    loss, accuracy = functional.cross_entropy(logits, targets), (logits.argmax(1) == targets).float().mean()
+    return Epoch(1, loss.item(), accuracy.item(), None, None, time.perf_counter() - start)
 
 
 def _reported(batches: Batches, progress: Progress) -> Iterator[torch.Tensor]:

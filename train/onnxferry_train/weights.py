@@ -1,5 +1,6 @@
 """Read weights that came from elsewhere, without ever unpickling an arbitrary object."""
 
+import hashlib
 import pickle
 import re
 from collections.abc import Mapping
@@ -39,6 +40,15 @@ def read_state_dict(path: Path) -> dict[str, torch.Tensor]:
     if not (isinstance(saved, Mapping) and saved and all(map(torch.is_tensor, saved.values()))):
         raise ModelError(f"{path} is not a state dict: a mapping from layer names to tensors.")
     return {str(key): tensor for key, tensor in saved.items()}
+
+
+def weights_digest(weights: Mapping[str, torch.Tensor]) -> str:
+    """The same for the same values, whatever file, device or memory layout holds them."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode())
+        digest.update(weights[name].detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:24]
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, torch.Tensor], source: Path, skip: str | None = None) -> None:

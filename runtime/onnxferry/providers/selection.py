@@ -2,7 +2,7 @@
 
 import logging
 import math
-import operator
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from onnxferry.ort import onnxruntime
 from onnxferry.providers import verdict_cache
 from onnxferry.providers.base import Candidate, Device, Engine, Outcome, Provider, Verdict
 from onnxferry.providers.discovery import find_devices
+from onnxferry.providers.preference import ranked
 from onnxferry.providers.registry import PROVIDERS, parse_provider
 from onnxferry.providers.trial import check_probes, describe_failure, run_trial
 
@@ -25,6 +26,9 @@ PRECISIONS = {
 """The kinds of file that each `precision` allows."""
 
 GOALS = ("latency", "throughput", "efficiency")
+
+_PASSING = re.compile(r"memory|alloc|signal 9\b|8007000E|0xc0000017|too many open|temporarily|busy", re.I)
+"""Failures that may be gone at the next load."""
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +74,7 @@ def choose(model: Model, request: Request, avoid: Collection[Candidate] = ()) ->
     considered: list[Verdict] = []
     for group in [[name] for name in request.providers] or [list(PROVIDERS)]:
         verdicts = survey(model, request, group)
-        for verdict in ranked(verdicts, request.goal):
+        for verdict in ranked(verdicts, request.goal, is_named=bool(request.providers)):
             assert verdict.candidate is not None
             try:
                 if verdict.candidate in avoid:
@@ -105,17 +109,6 @@ def survey(model: Model, request: Request, names: Sequence[str], fresh: bool = F
         for device in devices:
             verdicts += _judge_device(provider, device, files, request, fresh)
     return verdicts
-
-
-def ranked(verdicts: Sequence[Verdict], goal: str) -> list[Verdict]:
-    """The verdicts that work, best first."""
-
-    def cost(verdict: Verdict) -> tuple[bool, float]:
-        if goal == "throughput":
-            return False, -(verdict.outcome.images_per_second or 0)
-        return goal == "efficiency" and not verdict.provider.startswith("npu"), verdict.outcome.latency_seconds or 0
-
-    return sorted(filter(operator.attrgetter("works"), verdicts), key=cost)
 
 
 def _allowed_files(model: Model, precision: str) -> list[ModelFile]:
@@ -161,7 +154,9 @@ def _outcome(provider: Provider, candidate: Candidate, request: Request, fresh: 
             if not request.providers:
                 return Outcome(f"not tried: {error}; name the provider to try it in this process")
             outcome = run_trial(candidate)
-    verdict_cache.remember(candidate, outcome)
+    # A CPU is quick to try again, and its failures are of the moment.
+    if not (outcome.problem and (provider.name == "cpu" or _PASSING.search(outcome.problem))):
+        verdict_cache.remember(candidate, outcome)
     return outcome
 
 

@@ -13,7 +13,7 @@ from onnxferry.providers.base import Candidate, Engine, Outcome
 from onnxferry.providers.discovery import find_devices
 from onnxferry.providers.registry import PROVIDERS
 from onnxferry.providers.sessions import compile_cache
-from onnxferry.timing import typical_seconds
+from onnxferry.timing import best_seconds
 
 _TIMING_SECONDS = 0.03
 _DIRECTX_ERRORS = {
@@ -41,8 +41,8 @@ def run_trial(candidate: Candidate) -> Outcome:
         batch = np.resize(probes, (max(engine.batch_sizes), *probes.shape[1:]))
         return replace(
             outcome,
-            latency_seconds=typical_seconds(lambda: engine.run(probes[:1]), _TIMING_SECONDS),
-            images_per_second=len(batch) / typical_seconds(lambda: engine.run(batch), _TIMING_SECONDS),
+            latency_seconds=best_seconds(lambda: engine.run(probes[:1]), _TIMING_SECONDS),
+            images_per_second=len(batch) / best_seconds(lambda: engine.run(batch), _TIMING_SECONDS),
         )
     except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
         return replace(outcome, problem=describe_failure(error))
@@ -67,6 +67,8 @@ def check_probes(candidate: Candidate, engine: Engine, batch_sizes: tuple[int, .
 
 
 def describe_failure(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "it ran out of memory"
     text = " ".join(str(error).split()) or type(error).__name__
     if re.search(r"Unsupported model IR version|is till opset", text):
         version = re.search(r"IR version: \d+|Opset \d+", text)

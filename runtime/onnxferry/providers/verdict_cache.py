@@ -16,7 +16,7 @@ from onnxferry.storage import write_whole
 FAILURE_SECONDS = 24 * 3600
 """How long a failure or time-out stands, since its cause may be gone tomorrow."""
 
-_TRIAL_VERSION = 1
+_TRIAL_VERSION = 2
 
 
 def candidate_key(candidate: Candidate) -> str:

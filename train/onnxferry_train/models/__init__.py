@@ -40,7 +40,7 @@ class ModelSpec:
     def build(self) -> nn.Module:
         """The model, with random weights."""
         if pretrained.is_pretrained(self.name):
-            return pretrained.build(self.name, len(self.labels), self.preprocessing)
+            return pretrained.build(self.name, len(self.labels), self.preprocessing, **self.options)
         return architecture(self.name).build(len(self.labels), self.preprocessing.shape, **self.options)
 
 

@@ -1,7 +1,6 @@
 """Models from timm and torchvision, with the labels and preprocessing that their weights came with."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
@@ -10,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from onnxferry.errors import DownloadError, OnnxFerryError, SettingError, first_line
+from onnxferry.labels import made_distinct
 from onnxferry.preprocessing import Preprocessing
 from onnxferry_train.heads import head_of
 
@@ -18,8 +18,13 @@ def is_pretrained(name: str) -> bool:
     return name.startswith(("timm/", "torchvision/"))
 
 
-def build(name: str, classes: int, preprocessing: Preprocessing, download: bool = False) -> nn.Module:
-    """The architecture with `classes` outputs. With `download`, all but a new head is pretrained."""
+def build(
+    name: str, classes: int, preprocessing: Preprocessing, download: bool = False, linear_head: bool = False
+) -> nn.Module:
+    """The architecture with `classes` outputs. With `download`, all but a new head is pretrained.
+
+    `linear_head` drops a ReLU after the head, as SqueezeNet has. A head that is fitted by regression needs that.
+    """
     library, short_name = _split(name)
     if library == "timm":
         import timm
@@ -46,6 +51,11 @@ def build(name: str, classes: int, preprocessing: Preprocessing, download: bool 
         )
     if classes != len(weights.meta["categories"]):
         _replace_head(module, classes)
+    if linear_head:
+        layers = list(module.named_modules())
+        for layer_name, layer in layers[layers.index(head_of(module)) :]:
+            if isinstance(layer, nn.ReLU):
+                module.set_submodule(layer_name, nn.Identity())
     return module
 
 
@@ -92,26 +102,20 @@ def native_class_count(name: str) -> int:
 def native_labels(name: str) -> tuple[str, ...]:
     library, short_name = _split(name)
     if library == "torchvision":
-        return _distinct(_torchvision_weights(short_name).meta["categories"])
+        return made_distinct(_torchvision_weights(short_name).meta["categories"])
     from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 
     subset = infer_imagenet_subset(_timm_config(short_name))
     if subset is None:
         raise SettingError(f"timm has no class names for {name}; give them with --labels.")
     info = ImageNetInfo(subset)
-    return _distinct([info.index_to_description(index) for index in range(info.num_classes())])
+    return made_distinct([info.index_to_description(index) for index in range(info.num_classes())])
 
 
 def _replace_head(module: nn.Module, classes: int) -> None:
     name, old = head_of(module)
     new = nn.Linear(old.in_features, classes) if isinstance(old, nn.Linear) else nn.Conv2d(old.in_channels, classes, 1)
     module.set_submodule(name, new)
-
-
-def _distinct(names: Sequence[str]) -> tuple[str, ...]:
-    """ImageNet has two classes called crane, and two called maillot."""
-    counts = Counter(names)
-    return tuple(f"{name} ({index})" if counts[name] > 1 else name for index, name in enumerate(names))
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -1,0 +1,93 @@
+"""Which file `auto` runs. The timings here are made up."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from onnxferry import Classifier, OnnxFerryError
+from onnxferry.metadata import Measurement, Tradeoff
+from onnxferry.model_files import Model, ModelFile, read_model
+from onnxferry.providers import cpu, trial
+from onnxferry.providers.base import Candidate, Device, Outcome, Verdict
+from onnxferry.providers.preference import is_worth_it, ranked
+from onnxferry.providers.registry import PROVIDERS
+from onnxferry.self_test import self_test_model
+
+GOOD, SLOW, UNPROVEN = Tradeoff(True, 2, 2), Tradeoff(True, 1.2, 2), Tradeoff(False, 3, 3)
+
+
+def with_tradeoff(model, tradeoff):
+    return Model(tuple(replace(file, info=replace(file.info, tradeoff=tradeoff)) for file in model.files))
+
+
+def choice(tradeoff, goal="latency", **seconds):
+    """`seconds` has a time for each working candidate, such as `cpu_int8`."""
+    files = {file.info.kind: file for file in with_tradeoff(self_test_model(), tradeoff).files}
+    verdicts = []
+    for name, time in seconds.items():
+        provider, kind = name.split("_")
+        candidate = Candidate(Device(provider, 0, "", "", PROVIDERS[provider].kinds), files[kind], "", 1, Path())
+        verdicts.append(Verdict(provider, Outcome(None, 1, 0, 0, time, 1 / time), candidate))
+    best = ranked(verdicts, goal)[0]
+    return f"{best.provider}_{best.candidate.file.info.kind}"
+
+
+@pytest.mark.parametrize("int8_seconds", [0.1, 0.79, 0.81, 1, 10])
+@pytest.mark.parametrize(
+    ("tradeoff", "goal", "kind"),
+    [
+        (GOOD, "latency", "int8"),
+        (SLOW, "latency", "fp32"),
+        (SLOW, "throughput", "int8"),
+        (UNPROVEN, "throughput", "fp32"),
+    ],
+)
+def test_no_timing_chooses_among_a_devices_files(tradeoff, goal, kind, int8_seconds):
+    assert choice(tradeoff, goal, cpu_fp32=1, cpu_int8=int8_seconds) == f"cpu_{kind}"
+
+
+@pytest.mark.parametrize("goal", ["latency", "throughput"])
+def test_a_device_with_the_same_answers_need_only_be_faster_and_one_with_others_far_faster(goal):
+    assert choice(UNPROVEN, goal, cpu_fp32=1, cuda_fp32=0.9, cuda_fp16=0.1) == "cuda_fp32"
+    assert choice(UNPROVEN, goal, cpu_fp32=1, cuda_fp32=1.1) == "cpu_fp32"
+    assert choice(GOOD, goal, cpu_fp32=2, cpu_int8=1, cuda_fp32=0.9, cuda_fp16=0.8) == "cpu_int8"
+    assert choice(GOOD, goal, cpu_fp32=2, cpu_int8=1, cuda_fp32=0.1, cuda_fp16=0.2) == "cuda_fp16"
+
+
+def test_only_efficiency_takes_an_npu_file_on_thin_evidence():
+    assert choice(UNPROVEN, "efficiency", cpu_fp32=1, npu_fp32=5, npu_npu=9) == "npu_npu"
+    assert choice(UNPROVEN, "latency", cpu_fp32=1, npu_npu=0.1) == "cpu_fp32"
+
+
+@pytest.mark.parametrize(
+    ("count", "notes", "expected"),
+    [(1000, [], True), (150, [], False), (1000, ["8 of 10 stages left in float"], False)],
+)
+def test_an_int8_file_of_the_first_version_is_judged_by_what_it_records(count, notes, expected):
+    info = replace(
+        self_test_model().files[1].info, tradeoff=None, validation=Measurement(count, 0.9, 0.99), notes=notes
+    )
+    assert is_worth_it(info, "latency") == expected
+
+
+@pytest.mark.parametrize(("tradeoff", "precision"), [(GOOD, "int8"), (UNPROVEN, "fp32")])
+def test_fresh_caches_give_one_choice_whatever_the_trials_measure(model, tmp_path, monkeypatch, tradeoff, precision):
+    times = iter([1, 1, 9, 9, 9, 9, 1, 1])
+    monkeypatch.setattr(trial, "best_seconds", lambda call, seconds: next(times))
+    files = with_tradeoff(read_model(model), tradeoff)
+    assert {Classifier(files, "cpu", threads=1, cache_dir=tmp_path / name).precision for name in "ab"} == {precision}
+    assert Classifier(files, "cpu", "int8", threads=1, cache_dir=tmp_path / "a").precision == "int8"
+
+
+def test_running_out_of_memory_once_is_not_remembered(model, tmp_path, monkeypatch):
+    file = Model((ModelFile.read(model / "model.onnx"),))
+
+    def no_memory(*arguments):
+        raise MemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cpu, "open_session", no_memory)
+        with pytest.raises(OnnxFerryError, match="out of memory"):
+            Classifier(file, cache_dir=tmp_path)
+    assert Classifier(file, cache_dir=tmp_path).provider == "cpu"
