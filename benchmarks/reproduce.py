@@ -15,7 +15,7 @@ from onnxferry_bench.comparison import describe_machine
 
 SECTIONS = (
     *("inference", "default_model", "photos", "one_array", "start_up", "commands", "threads", "serving"),
-    *("training", "tutorials", "unfamiliar", "memory"),
+    *("training", "tutorials", "unfamiliar", "memory", "near_copies", "cost_model"),
 )
 
 if __name__ == "__main__":

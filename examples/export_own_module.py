@@ -23,5 +23,7 @@ for rows in torch.randint(len(images), (200, 64)):
     optimiser.step()
 
 export(module, sys.argv[1], labels=data.labels, preprocessing=preprocessing, data=data)
-for result in compare(module, sys.argv[1], data=data, batch_sizes=[1]).results:
-    print(f"{result.name} on {result.device}: {result.timings[0].p50 * 1e6:.0f} us, {result.accuracy:.1%} right")
+comparison = compare(module, sys.argv[1], data=data, batch_sizes=[1])
+for result in comparison.results:
+    time = "timing failed" if comparison.timing_failure else f"{result.timings[0].p50 * 1e6:.0f} us"
+    print(f"{result.name} on {result.device}: {time}, {result.accuracy:.1%} right")

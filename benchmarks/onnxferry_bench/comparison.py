@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnxferry.arrays import Indices
 from onnxferry.cpus import usable_cpus
-from onnxferry.data import Dataset, load_data
+from onnxferry.data import Dataset, Samples, load_data
+from onnxferry.data.held_out import NothingHeldOutError, select
 from onnxferry.data.store import batch_rows
 from onnxferry.errors import ProviderError, SettingError, needs_extra
 from onnxferry.model_files import Model, read_model
@@ -18,11 +20,11 @@ from onnxferry.ort import installed_builds, onnxruntime
 from onnxferry.probes import probe_images
 from onnxferry.progress import Progress, silent
 from onnxferry.providers import hardware
+from onnxferry.providers.preference import ranked
 from onnxferry.providers.registry import PROVIDERS
-from onnxferry.providers.selection import Request, provider_names, ranked, refusal, survey
+from onnxferry.providers.selection import Request, provider_names, refusal, survey
 from onnxferry.storage import StrPath, cache_folder
 from onnxferry_bench.contenders import Contender, open_ours
-from onnxferry_bench.evaluation import held_out_samples
 from onnxferry_bench.race import race
 from onnxferry_bench.results import Comparison
 
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 MAX_BATCH_BYTES = 2**28
 _SMALL_IMAGE_PIXELS = 64 * 64
+_IMAGES_FOR_AGREEMENT = 1000
 _CALIBRATION_IMAGES = 300  # NNCF's default.
 
 
@@ -57,11 +60,10 @@ def compare(
     if peers and module is None:
         raise SettingError("The peers start from the PyTorch model: give its run, or name it with --source.")
     dataset = None if data is None else load_data(data, data_dir, progress)
-    samples = None if dataset is None else held_out_samples(dataset, info)[1]
+    samples, targets, remarks = _to_score(dataset, exported)
     progress("Checking providers", 0, 0)
     contenders, left_out = _our_contenders(exported, provider, threads)
-    if samples is None:
-        left_out.append("accuracy and agreement: they need labelled data.")
+    left_out += remarks
     if module is not None:
         progress("Preparing the peers" if peers else "Making the stock export", 0, 0)
         with needs_extra("train", "Comparing with PyTorch"):
@@ -75,8 +77,23 @@ def compare(
 
     images = samples.take(slice(max(sizes))).pixels(preprocessing) if samples else probe_images(preprocessing.shape)
     batches = samples.batches(preprocessing, min(256, batch_rows(preprocessing.shape))) if samples else ()
-    results, dropped = race(contenders, images, sizes, batches, samples.targets if samples else None, progress)
+    results, dropped = race(contenders, images, sizes, batches, targets, progress)
     return Comparison(results, sizes, len(samples or ()), left_out + dropped, describe_machine())
+
+
+def _to_score(dataset: Dataset | None, model: Model) -> tuple[Samples | None, Indices | None, list[str]]:
+    """The images to compare answers on, their classes if they are held out, and what is left out."""
+    if dataset is None:
+        return None, None, ["accuracy and agreement: they need labelled data."]
+    try:
+        chosen = select(dataset, model)
+        if not chosen.seen:
+            left_out = [f"{chosen.left_out:,} images from the accuracy: the model has seen them, or may have."]
+            return chosen.samples, chosen.samples.targets, left_out * bool(chosen.left_out)
+    except NothingHeldOutError:
+        pass
+    samples = dataset.relabelled(model.info.labels).split("all").balanced(_IMAGES_FOR_AGREEMENT)
+    return samples, None, [f"accuracy: the model has seen every image in {dataset.name}, or may have."]
 
 
 def checked_batch_sizes(sizes: Sequence[int], shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -111,7 +128,7 @@ def _our_contenders(model: Model, provider: str | Sequence[str], threads: int) -
         if request.providers and not any(verdict.works for verdict in judged):
             raise ProviderError(refusal(judged))
         verdicts += judged
-    best = ranked(verdicts, request.goal)[:1]
+    best = ranked(verdicts, request.goal, bool(request.providers))[:1]
     contenders: dict[tuple[str, str], Contender] = {}
     failures: dict[tuple[str, str], str] = {}
     for verdict in verdicts:

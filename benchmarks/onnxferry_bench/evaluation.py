@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from onnxferry import Classifier
 from onnxferry.arrays import Indices, softmax
 from onnxferry.data import Dataset, Samples, load_data
-from onnxferry.data.dataset import SPLITS
+from onnxferry.data.held_out import select
 from onnxferry.data.store import batch_rows
-from onnxferry.errors import DataError, require_choice
-from onnxferry.metadata import ModelInfo
 from onnxferry.progress import Progress, silent
 from onnxferry.storage import StrPath
 
@@ -43,6 +41,29 @@ class Evaluation:
     unknown_classes: list[str]
     """Classes of the data that the model lacks. Their images are not counted."""
     unreadable: tuple[str, ...]
+    conflicts: tuple[str, ...]
+    seen: int
+    """How many of the scored images the model has seen, or may have. Any makes the score too high."""
+    left_out: int
+    """How many more were not scored for that reason."""
+    is_recorded: bool
+    """Whether the model's training images are known."""
+
+    @property
+    def held_out(self) -> bool | None:
+        """None if nothing records which images the model was trained on."""
+        return False if self.seen else self.is_recorded or None
+
+    @property
+    def provenance(self) -> str:
+        """A sentence on whether the model has seen the images."""
+        cause = "has seen" if self.is_recorded else "may have seen"
+        if self.seen:
+            return f"Not held out: the model {cause} {self.seen:,} of these {self.count:,} images."
+        others = f" Left out {self.left_out:,} that it {cause}." * bool(self.left_out)
+        if self.is_recorded:
+            return f"Held out: the model has seen none of these images.{others}"
+        return f"No run records which images the model was trained on.{others}"
 
     @property
     def count(self) -> int:
@@ -83,6 +104,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         names = ("accuracy", "count", "interval", "balanced_accuracy", "unfamiliar_share", "data", "split")
         names += ("provider", "precision", "unknown_classes", "unreadable")  # type: ignore[assignment]
+        names += ("conflicts", "held_out", "seen", "left_out")  # type: ignore[assignment]
         summary = {name: getattr(self, name) for name in names}
         return summary | {"worst_class": vars(self.worst_class), "classes": list(map(vars, self.classes))}
 
@@ -95,9 +117,13 @@ def evaluate(
     data_dir: StrPath | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score the test split, or all of an unsplit folder that the model was not trained on."""
+    """Score the images that the model has not seen: those of the test split, or of all the data if it has none.
+
+    With `split` as `train`, `validation` or `all`, seen images are scored too, and the result says how many.
+    """
     dataset, info = load_data(data, data_dir, progress), classifier.info
-    split, samples = held_out_samples(dataset, info, split)
+    selection = select(dataset, classifier.model, split)
+    samples = selection.samples
     predicted, confidence, largest = [], [], []
     done = 0
     for batch in samples.batches(info.preprocessing, batch_rows(info.preprocessing.shape)):
@@ -110,7 +136,7 @@ def evaluate(
     threshold = info.unfamiliar_below
     return Evaluation(
         dataset.name,
-        split,
+        selection.split,
         classifier.provider,
         classifier.precision,
         info.labels,
@@ -120,14 +146,8 @@ def evaluate(
         None if threshold is None else float(np.mean(np.concatenate(largest) < threshold)),
         dataset.unknown_to(info.labels),
         dataset.unreadable,
+        dataset.conflicts,
+        selection.seen,
+        selection.left_out,
+        selection.is_recorded,
     )
-
-
-def held_out_samples(dataset: Dataset, info: ModelInfo, split: str | None = None) -> tuple[str, Samples]:
-    """The split on which to score a model, and its images, numbered as the model numbers its classes."""
-    split = split or dataset.held_out(info.trained_on)
-    require_choice("split", split, [*SPLITS, "all"])
-    samples = dataset.relabelled(info.labels).split(split)
-    if not len(samples):
-        raise DataError(f"{dataset.name} has no {split} images of the model's classes; choose another --split.")
-    return split, samples

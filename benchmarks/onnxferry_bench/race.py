@@ -73,9 +73,11 @@ def race(
 def _result(entrant: _Entrant, reference: _Entrant, targets: Indices | None) -> Result:
     contender = entrant.contender
     accuracy, agreement, lost = None, None, 0.0
-    if targets is not None:
+    if entrant.answers:
         answers, expected = np.concatenate(entrant.answers), np.concatenate(reference.answers)
-        accuracy, agreement = float(np.mean(answers == targets)), float(np.mean(answers == expected))
+        agreement = float(np.mean(answers == expected))
+    if targets is not None:
+        accuracy = float(np.mean(answers == targets))
         lost = 100 * int(np.sum(expected == targets) - np.sum(answers == targets)) / len(targets)
     return Result(
         contender.name,

@@ -94,7 +94,7 @@ class Comparison:
     """The first is the reference: PyTorch on the CPU, if it is there."""
     batch_sizes: tuple[int, ...]
     count: int
-    """How many images the accuracy was measured on."""
+    """How many images the answers were compared on."""
     left_out: list[str]
     machine: dict[str, Any]
 

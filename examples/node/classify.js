@@ -9,7 +9,8 @@ const ort = await import("onnxruntime-node");
 
 const [modelPath, ...pictures] = process.argv.slice(2);
 const model = readFileSync(modelPath);
-const { labels, preprocessing, temperature, unfamiliar_below: threshold } = readMetadata(model);
+const { format_version: version, labels, preprocessing, temperature, unfamiliar_below: threshold } = readMetadata(model);
+if (version > 1) throw new Error(`${modelPath} has format version ${version}, and this example reads only version 1.`);
 const session = await ort.InferenceSession.create(model);
 
 /** sharp only decodes: upright, on white, and as RGB with no colour profile applied. */

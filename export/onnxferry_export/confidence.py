@@ -9,9 +9,10 @@ FLAGGED_SHARE = 0.01
 """The share of familiar images that the threshold is set to flag."""
 
 _ENOUGH_FOR_QUANTILE = 100
+_MISTAKES_IF_NOT_MEMORISED = 0.03
 
 
-def fit_temperature(logits: Floats, targets: Indices) -> float:
+def fit_temperature(logits: Floats, targets: Indices, is_held_out: bool = True) -> float:
     """The divisor of the logits that makes the validation labels likeliest."""
     # One imagined mistake, so that a flawless validation run does not claim certainty.
     doubt = 1 / (len(targets) + 2)
@@ -21,10 +22,13 @@ def fit_temperature(logits: Floats, targets: Indices) -> float:
     rivals = others.argmax(axis=1)
 
     def loss(log_temperature: float) -> float:
-        logs = special.log_softmax(logits / np.exp(log_temperature), axis=1)
-        return float(-np.mean((1 - doubt) * logs[rows, targets] + doubt * logs[rows, rivals]))
+        logs = special.log_softmax(logits / np.float32(np.exp(log_temperature)), axis=1)
+        return float(-np.mean((1 - doubt) * logs[rows, targets] + doubt * logs[rows, rivals], dtype=float))
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-5, 10), method="bounded").x))
+    # Images that the weights have learned by heart are no reason for more confidence.
+    may_sharpen = is_held_out or np.mean(logits.argmax(axis=1) != targets) >= _MISTAKES_IF_NOT_MEMORISED
+    temperature = float(np.exp(optimize.minimize_scalar(loss, bounds=(-5, 10), method="bounded").x))
+    return temperature if may_sharpen else max(1.0, temperature)
 
 
 def unfamiliar_threshold(logits: Floats) -> float | None:

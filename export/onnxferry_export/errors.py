@@ -14,7 +14,15 @@ class ExportError(OnnxFerryError):
 
 
 class LeftOutError(ExportError):
-    """An optional file cannot be made, or does not pass the accuracy gate."""
+    """An optional file cannot be made, or does not pass the accuracy gate.
+
+    Its message goes into `model.onnx`, which is handed on, so it holds only our own words and figures.
+    Another program's error goes in `detail`, which only the person exporting sees.
+    """
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.detail = detail
 
 
 @contextmanager

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from onnxferry.errors import ModelError, OutputError
 from onnxferry.metadata import FILE_NAMES, METADATA_KEY
-from onnxferry.model_files import STAGING, ModelFile, read_onnx_bytes, staged_file
+from onnxferry.model_files import STAGING, Model, ModelFile, read_model, read_onnx_bytes, staged_file
 from onnxferry.onnx_header import vetted_metadata
+from onnxferry.output_lock import output_lock
 from onnxferry.storage import write_whole, writing_to
 
 
@@ -26,6 +27,21 @@ def check_model_folder(folder: Path) -> None:
     for path in (folder / name for name in FILE_NAMES.values()):
         if os.path.lexists(path) and not _is_ours(path):
             raise OutputError(f"{path} was not written by onnxferry, or is damaged, so it stays: give another --out.")
+
+
+def earlier_export(folder: Path) -> Model | None:
+    with suppress(ModelError):
+        return read_model(folder) if (folder / FILE_NAMES["fp32"]).exists() else None
+    return None
+
+
+def set_aside(earlier: Model, folder: Path) -> Path:
+    """Copy an export that is about to be replaced by one with fewer files, next to its folder."""
+    place = folder.resolve()
+    copy = place.with_name(f"{place.name}-{earlier.files[0].digest[:8]}")
+    with output_lock(copy):
+        write_model_folder(copy, {file.info.kind: file.content for file in earlier.files})
+    return copy
 
 
 def write_model_folder(folder: Path, files: Mapping[str, bytes]) -> None:

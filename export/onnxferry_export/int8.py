@@ -4,21 +4,19 @@ import bisect
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
 from onnxferry.arrays import Floats
-from onnxferry.ort import open_session, session_options
-from onnxferry.providers.cpu import chunk_size
-from onnxferry.timing import typical_seconds
+from onnxferry_export.errors import LeftOutError
 from onnxferry_export.evidence import ENOUGH_FOR_GATE, Evidence
 from onnxferry_export.gate import Baseline, Gate
 from onnxferry_export.graph import to_bytes
 from onnxferry_export.int8_forms import Builder, Form
 from onnxferry_export.running import cpu_runner
+from onnxferry_export.work import Work
 
 _QUANTILES = (1.0, 0.9, 0.5)
 _SHARE_OF_BUDGET = 0.4  # The rest is a margin for the luck of the gate's sample, and of the user's.
@@ -26,7 +24,8 @@ _SHARE_OF_MOVEMENT = 0.7
 _CHANGED_PER_POINT = 0.02  # The share of labels that slimming may change, for each point that the gate allows.
 _ADDED_MISTAKES = 0.25  # As a share of the model's own, which for a very accurate one is the tighter bound.
 _GATE_TO_RELY_ON = 3000
-_WORTHWHILE = 0.985
+_WORTHWHILE = 1.015
+_LEAST_INT8_WEIGHTS, _LEAST_INT8_PRODUCTS = 2 / 3, 1 / 2
 _ERROR_STEP = 0.7
 
 
@@ -45,12 +44,23 @@ class Int8Search:
         """Files to offer to the gate, fastest first. Each later one tries harder to be accurate."""
         offered = []
         for form in self._forms():
-            if form not in offered:
+            if form in offered:
+                continue
+            model = self._graph(form)
+            work = Work.of(model)
+            # A small network's first convolution can be most of its arithmetic, and is faster in float.
+            if work.int8_share("weights") >= _LEAST_INT8_WEIGHTS and (
+                work.int8_share("products") >= _LEAST_INT8_PRODUCTS or not form.float_stages
+            ):
                 offered.append(form)
-                yield ir.from_proto(onnx.load_from_string(self._builder.build(form))), self._builder.describe(form)
+                yield model, self._builder.describe(form)
+            elif not offered:
+                raise LeftOutError("its heavy layers cannot be put in int8")
+            elif form.float_stages:
+                return
 
     def _forms(self) -> Iterator[Form]:
-        form = self._with_fastest_stem(Form())
+        form = Form(self._builder.fastest_stem())
         if self._strain(form) <= 1:
             yield from self._slimmed(form) if self._gate_size >= ENOUGH_FOR_GATE else ()
             yield form
@@ -59,9 +69,6 @@ class Int8Search:
         yield form
         yield (form := replace(form, stem="float"))
         yield from self._partly_float(form)
-
-    def _with_fastest_stem(self, form: Form) -> Form:
-        return self._fastest([replace(form, stem=stem) for stem in self._builder.stems()])
 
     def _slimmed(self, whole: Form) -> Iterator[Form]:
         """The slimmest form within the budget, if it is faster than `whole`, and then one half as slim."""
@@ -73,10 +80,9 @@ class Int8Search:
 
         def is_too_slim(form: Form) -> bool:
             logits = self._logits(form)
-            changed = np.mean(logits.argmax(axis=1) != self._baseline.logits.argmax(axis=1))
             return bool(
                 self._strain(form) > limit
-                or changed > limit * _CHANGED_PER_POINT * self._gate.max_drop
+                or self._baseline.changes(logits).mean() > limit * _CHANGED_PER_POINT * self._gate.max_drop
                 or self._baseline.expected_drop(logits) > _ADDED_MISTAKES * self._baseline.expected_mistakes
             )
 
@@ -84,9 +90,7 @@ class Int8Search:
         forms = [replace(whole, cuts=cuts, refit=True) for cuts in ladder]
         within = bisect.bisect(forms, False, key=is_too_slim)
         for count in filter(None, (within, within // 2)):
-            form = self._with_fastest_stem(forms[count - 1])
-            form = forms[count - 1] if is_too_slim(form) else form
-            if not is_too_slim(form) and self._fastest([whole, form]) is form:
+            if not is_too_slim(form := forms[count - 1]) and self._is_faster(form, whole):
                 yield form
 
     def _partly_float(self, form: Form) -> Iterator[Form]:
@@ -124,17 +128,12 @@ class Int8Search:
         drop = self._baseline.expected_drop(logits) / max(_SHARE_OF_BUDGET * self._gate.max_drop, 1e-6)
         return max(drop, self._baseline.moved_probability(logits) / (_SHARE_OF_MOVEMENT * self._gate.allowed_movement))
 
-    def _fastest(self, forms: list[Form]) -> Form:
-        """The form that is fastest on one image and on a batch together. A later one must win clearly."""
-        batch = self._images[: chunk_size(self._size)]
-        sessions = [open_session(self._builder.sketch(form), session_options(1)) for form in forms]
-        best = np.full((len(forms), 2), np.inf)
-        for _ in range(5):
-            for row, session in zip(best, sessions, strict=True):
-                calls = [partial(session.run, None, {"image": feed}) for feed in (batch[:1], batch)]
-                np.minimum(row, [typical_seconds(call, 0.006) for call in calls], out=row)
-        costs = [math.sqrt(one * many) / _WORTHWHILE**position for position, (one, many) in enumerate(best)]
-        return forms[int(np.argmin(costs))]
+    def _is_faster(self, form: Form, other: Form) -> bool:
+        one, many = Work.of(self._graph(form)).gain_on_cpu(Work.of(self._graph(other)))
+        return math.sqrt(one * many) > _WORTHWHILE
+
+    def _graph(self, form: Form) -> ir.Model:
+        return ir.from_proto(onnx.load_from_string(self._builder.build(form)))
 
 
 def _spread(changes: Floats) -> float:

@@ -22,12 +22,13 @@ from onnxferry_export.slimming import Cuts, Slimmer
 
 _MOST_STAGES = 10
 _PATCHES = 1500
+_LARGEST_FLOAT_STEM = 288  # In weights.
 
 
 @dataclass(frozen=True)
 class Form:
     stem: str = "float"
-    """`float`, `int8`, or `widened` for int8 with four pixels at a time."""
+    """`float`, or `widened` for int8 with four pixels at a time."""
     cuts: Cuts = field(default_factory=Cuts)
     quantile: float = 1.0
     """The share of the calibration images whose extremes the ranges hold."""
@@ -55,14 +56,14 @@ class Builder:
         self.slimmer = Slimmer(model, calibration)
         self.stages = min(_MOST_STAGES, len(layers(model)))
 
-    def stems(self) -> list[str]:
-        trial = self._model.clone()
-        if not read_raw_pixels(trial):
-            return ["float"]
-        return ["float", "int8", *["widened"] * widen_stem(tidy(trial))]
+    def fastest_stem(self) -> str:
+        """Widening wins wherever it is possible, except for a small stem. Plain int8 is seldom faster than float."""
+        trial, stem = self._model.clone(), find_stem(self._model)
+        is_large = stem is not None and stem.weight.size > _LARGEST_FLOAT_STEM
+        return "widened" if is_large and read_raw_pixels(trial) and widen_stem(tidy(trial)) else "float"
 
     def describe(self, form: Form) -> str:
-        parts = [f"{'an' if form.stem == 'int8' else 'a'} {form.stem} first convolution"] * bool(find_stem(self._model))
+        parts = [f"a {form.stem} first convolution"] * bool(find_stem(self._model))
         parts += [f"{len(form.cuts.widths)} layer(s) with fewer channels"] * bool(form.cuts.widths)
         parts += [f"{len(form.cuts.ranks)} layer(s) at low rank"] * bool(form.cuts.ranks)
         parts += [f"{len(form.float_stages)} of {self.stages} stages left in float"] * bool(form.float_stages)
@@ -105,7 +106,7 @@ class Builder:
     def _reshaped(self, form: Form) -> ir.Model:
         model = rewrite(self.slimmer.apply(form.cuts), [flatten_channels_last])
         if form.stem != "float":
-            return rewrite(model, [read_raw_pixels, *[widen_stem] * (form.stem == "widened")])
+            return rewrite(model, [read_raw_pixels, widen_stem])
         if stem := find_stem(model):
             pool_before_relu(model, stem.node)
         return tidy(model)

@@ -6,16 +6,15 @@ from onnxscript import optimizer
 
 from onnxferry.arrays import Floats
 from onnxferry.preprocessing import Preprocessing
+from onnxferry_export.ending import before_squashing
 from onnxferry_export.errors import ExportError, quietly
-from onnxferry_export.graph import TO_NCHW, Editor, data_input, tidy
+from onnxferry_export.graph import TO_NCHW, Editor, consumer, tidy
+from onnxferry_export.layers import as_layer
+from onnxferry_export.outputs import Reading
 from onnxferry_export.rewrites import rewrite
 from onnxferry_export.rewrites.explicit_convolutions import explicit_convolutions
 
-_TINY = 1e-30
-
-
-def are_probabilities(scores: Floats) -> bool:
-    return bool(scores.shape[1] > 1 and scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4))
+_LEAST_PROBABILITY = 1e-7  # Below fp32's step at 1, so that rounding there cannot move a logit far.
 
 
 def require_matching_labels(scores: Floats, classes: int) -> None:
@@ -24,28 +23,47 @@ def require_matching_labels(scores: Floats, classes: int) -> None:
         raise ExportError(f"The model has {outputs} output{'s' * (outputs > 1)}, but there are {classes} labels.")
 
 
-def give_logits(model: ir.Model, scores: Floats, classes: int) -> bool:
-    """End the graph in one logit a class, judging by sample `scores`. Returns whether they were probabilities."""
-    edit, value, outputs = Editor(model), model.graph.outputs[0], scores.shape[1]
+def give_logits(model: ir.Model, reading: Reading, outputs: int) -> None:
+    """End the graph in one logit a class."""
+    edit, value = Editor(model), model.graph.outputs[0]
     value.name = "scores"
-    last = _last_step(value)
-    squash = last is not None and last.op_type == ("Sigmoid" if outputs == 1 else "Softmax")
-    squashed = are_probabilities(scores) or (outputs == 1 and squash)
-    if squashed and squash and last is not None:
-        value = data_input(last)
-        if value.shape is None or len(value.shape) != 2:
-            value = edit.op("Reshape", value, np.array([-1, outputs]))
-    elif squashed:
-        value = edit.op("Log", edit.op("Max", value, np.array(_TINY)))
+    if reading.kind == "log-probabilities" and outputs == 1:
+        value = _logits_of_probabilities(edit, edit.op("Exp", value), outputs)
+    elif reading.kind == "probabilities":
+        inner, is_rounded = before_squashing(value, "Sigmoid" if outputs == 1 else "Softmax") or (None, False)
+        # Clamping leaves two probabilities adding up to one, so they can be kept as they are. More would not.
+        if inner is not None and not (is_rounded and outputs <= 2):
+            value = inner if inner.dtype == ir.DataType.FLOAT else edit.op("Cast", inner, to=ir.DataType.FLOAT)
+            if inner.shape is None or len(inner.shape) != 2:
+                value = edit.op("Reshape", value, np.array([-1, outputs]))
+        else:
+            value = _logits_of_probabilities(edit, edit.op("Mul", value, np.array(1 / reading.scale)), outputs)
     if outputs == 1:
         value = edit.op("Mul", value, np.array([-0.5, 0.5]))  # Their softmax is the sigmoid of the one.
     model.graph.outputs[0] = value
-    value.name, value.shape, value.type = (
-        "logits",
-        ir.Shape(["batch", classes]),
-        ir.TensorType(ir.DataType.FLOAT),
-    )
-    return squashed
+    value.name, value.shape = "logits", ir.Shape(["batch", max(2, outputs)])
+    value.type = ir.TensorType(ir.DataType.FLOAT)
+
+
+def _logits_of_probabilities(edit: Editor, value: ir.Value, outputs: int) -> ir.Value:
+    def log(probability: ir.Value) -> ir.Value:
+        return edit.op("Log", edit.op("Max", probability, np.array(_LEAST_PROBABILITY)))
+
+    return log(value) if outputs > 1 else edit.op("Sub", log(value), log(edit.op("Sub", np.array(1.0), value)))
+
+
+def take_rgb(model: ir.Model) -> None:
+    """Make a graph that takes BGR planes take RGB. In the first layer's weights, that costs nothing."""
+    images = model.graph.inputs[0]
+    stem = as_layer(consumer(images, "Conv"))
+    if stem and stem.is_dense:
+        stem.rebuild(model, stem.weight[:, ::-1], stem.bias)
+    else:
+        uses = list(images.uses())
+        reversed_planes = Editor(model, model.graph[0]).op("Gather", images, np.array([2, 1, 0]), axis=1)
+        for node, position in uses:
+            node.replace_input_with(position, reversed_planes)
+    tidy(model)
 
 
 def take_pixels(model: ir.Model, preprocessing: Preprocessing) -> None:
@@ -82,10 +100,3 @@ def forget_shapes(model: ir.Model) -> None:
     for node in model.graph:
         for value in node.outputs:
             value.shape = None
-
-
-def _last_step(value: ir.Value) -> ir.Node | None:
-    node = value.producer()
-    while node is not None and node.op_type in ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"):
-        node = data_input(node).producer()
-    return node

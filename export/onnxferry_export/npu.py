@@ -30,15 +30,17 @@ NPU_OPERATORS = frozenset(
 )
 
 _PRESETS = {"XINT8": "Quark's XINT8", "XINT8_ADAROUND": "Quark's XINT8 and AdaRound"}
+_QUARK_SECONDS = 3600
+_NEEDS_QUARK = (
+    f"it needs AMD Quark ({install_hint('quark')}). Without it, Strix and Krackan NPUs can still "
+    "run model.onnx, but Phoenix and Hawk Point NPUs cannot be used"
+)
 
 
 def missing_quark() -> str | None:
-    if importlib.util.find_spec("quark") is not None:
-        return None
-    return (
-        f"it needs AMD Quark ({install_hint('quark')}). Without it, Strix and Krackan NPUs can still "
-        "run model.onnx, but Phoenix and Hawk Point NPUs cannot be used"
-    )
+    spec = importlib.util.find_spec("quark")
+    # Any folder of that name on the path has a spec, but with no origin.
+    return _NEEDS_QUARK if spec is None or spec.origin is None else None
 
 
 def refused_operators(single_image: ir.Model) -> str | None:
@@ -65,15 +67,26 @@ def npu_candidates(core: ir.Model, normalised: Floats) -> Iterator[tuple[ir.Mode
         onnx.save(to_proto(model), Path(folder, "float.onnx"))
         np.save(Path(folder, "images.npy"), normalised)
         for preset, method in _PRESETS.items():
-            job = subprocess.run(
-                [*python_command("onnxferry_export.quark_job"), preset],
-                cwd=folder,
-                env=python_environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-            )
-            if job.returncode:
-                raise LeftOutError(f"Quark failed ({job.stderr.decode(errors='replace').strip()[-300:]})")
+            _run_quark(preset, folder)
             quantised = ir.from_proto(onnx.load(Path(folder, "npu.onnx")))
             quantised.graph.sort()
             yield tidy(quantised), method
+
+
+def _run_quark(preset: str, folder: str) -> None:
+    try:
+        job = subprocess.run(
+            [*python_command("onnxferry_export.quark_job"), preset],
+            cwd=folder,
+            env=python_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_QUARK_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise LeftOutError(f"Quark did not finish within {_QUARK_SECONDS // 60} minutes") from None
+    complaint = job.stderr.decode(errors="replace").strip()
+    if job.returncode and "No module named 'quark.onnx'" in complaint:  # It is another package of that name.
+        raise LeftOutError(_NEEDS_QUARK)
+    if job.returncode or not Path(folder, "npu.onnx").exists():
+        raise LeftOutError("Quark failed", complaint or f"it ended with the status {job.returncode}, and said nothing")

@@ -1,16 +1,26 @@
 """The first gate: `model.onnx` must give the original's answers."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import product
+
 import numpy as np
 
 from onnxferry.arrays import Floats, Pixels, softmax
+from onnxferry.errors import OnnxFerryError
 from onnxferry.preprocessing import Preprocessing
-from onnxferry.probes import probe_error, probe_images
+from onnxferry.probes import PROBE_COUNT, probe_error, probe_images
 from onnxferry.providers.trial import describe_failure
 from onnxferry_export.errors import ExportError
+from onnxferry_export.outputs import Reading
 from onnxferry_export.running import Runner
 
 TOLERANCE = 1e-3
+TOLERANCE_IF_ROUNDED = 0.02
+"""For probabilities that the original clamps or rounds, so that they do not add up to one."""
 BATCH_SIZES = (1, 2, 7)
+
+_GAINS = (-16, 4, 64)
 
 
 def parity_images(preprocessing: Preprocessing, real: Pixels | None) -> Pixels:
@@ -21,33 +31,38 @@ def parity_images(preprocessing: Preprocessing, real: Pixels | None) -> Pixels:
     return np.concatenate([probe_images(preprocessing.shape), noise])
 
 
-def as_logits(scores: Floats, are_probabilities: bool) -> Floats:
-    """An original's scores as one logit a class, in the form that its export gives."""
-    if are_probabilities:
-        both = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
-        return np.asarray(np.log(both.clip(min=1e-30)), np.float32)
-    return scores * np.array([-0.5, 0.5], np.float32) if scores.shape[1] == 1 else scores
+def varied_scores(original: Callable[[Floats], Floats], preprocessing: Preprocessing, inputs: Floats) -> Floats:
+    """The original's scores for flat colours, and for `inputs` made far stronger than any picture."""
+    corners = np.array(list(product([0, 255], repeat=preprocessing.channels)), np.uint8)
+    parts = [
+        original(preprocessing.normalise(np.broadcast_to(corners[:, None, None], (len(corners), *preprocessing.shape))))
+    ]
+    with suppress(OnnxFerryError):  # The user's code may refuse such values.
+        parts += [original(gain * inputs[:PROBE_COUNT]) for gain in _GAINS]
+    scores = np.concatenate(parts)
+    return scores[np.isfinite(scores).all(axis=1)]
 
 
-def check_parity(run: Runner, images: Pixels, scores: Floats, are_probabilities: bool) -> float:
+def check_parity(run: Runner, images: Pixels, scores: Floats, reading: Reading, is_rounded: bool) -> float:
     """Compare with the original's `scores`, at several batch sizes. Returns the largest relative error."""
     batches = np.split(images, np.cumsum(BATCH_SIZES)[:-1])
-    expected = as_logits(scores, are_probabilities)
-    if not np.isfinite(expected).all():
-        raise ExportError("The original model returns NaN or infinity, so there is nothing sound to export.")
     try:
         found = np.concatenate([run(batch) for batch in batches])
     except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
         raise ExportError(f"The exported graph does not run at every batch size: {describe_failure(error)}.") from error
-    if are_probabilities:  # Their logits are lost to rounding once they saturate.
-        error_share = probe_error(softmax(found), softmax(expected), spread=1)
-    else:
+    limit, is_lone = TOLERANCE, scores.shape[1] == 1
+    if reading.kind == "logits" or (reading.kind == "log-probabilities" and not is_lone):
+        expected = scores * np.array([-0.5, 0.5], np.float32) if is_lone else scores
         error_share = probe_error(found, expected, spread=float(max(np.ptp(expected), np.abs(expected).max())))
-    if error_share > TOLERANCE:
+    else:  # Their logits are lost to rounding once they saturate.
+        expected, limit = reading.probabilities(scores), TOLERANCE_IF_ROUNDED if is_rounded else TOLERANCE
+        error_share = probe_error(softmax(found), expected, spread=1)
+    if error_share > limit:
         agreed = int(np.sum(found.argmax(axis=1) == expected.argmax(axis=1)))
+        cause = "clamp its probabilities, " * (limit > TOLERANCE)
         raise ExportError(
             f"The exported graph's outputs differ from the original's by {error_share:.2%} of their range "
-            f"(the limit is {TOLERANCE:.1%}), and {agreed} of {len(images)} labels agree. "
-            "Does the model use randomness, or mix the images of a batch?"
+            f"(the limit is {limit:.1%}), and {agreed} of {len(images)} labels agree. "
+            f"Does the model {cause}use randomness, or mix the images of a batch?"
         )
     return error_share

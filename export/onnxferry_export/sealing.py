@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from onnxferry.errors import first_line
-from onnxferry.metadata import METADATA_KEY, ModelInfo
+from onnxferry.metadata import ModelInfo
 from onnxferry_export.errors import ExportError
 from onnxferry_export.graph import OPSET, to_proto
 
@@ -23,7 +23,8 @@ def seal(model: ir.Model, info: ModelInfo) -> bytes:
     del proto.opset_import[:]
     proto.opset_import.add(domain="", version=OPSET)
     proto.producer_name, proto.producer_version, proto.graph.name = "onnxferry", "", "classifier"
-    proto.metadata_props.add(key=METADATA_KEY, value=info.to_json())
+    for key, text in info.to_entries().items():
+        proto.metadata_props.add(key=key, value=text)
     content: bytes = proto.SerializeToString()
     try:
         onnx.checker.check_model(content, full_check=True)

@@ -5,15 +5,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from onnxferry.data.named import NAMED_SETS
 from onnxferry.errors import ModelError, SettingError
 from onnxferry.labels import checked_labels
+from onnxferry.metadata import ModelInfo
 from onnxferry.plain_onnx import PlainOnnx, is_plain_onnx
 from onnxferry.preprocessing import Preprocessing
+from onnxferry.runs import CHECKPOINT_NAME
 from onnxferry_export.factory import call_factory, names_factory
-from onnxferry_train.checkpoint import CHECKPOINT_NAME, is_ours, load_checkpoint
+from onnxferry_export.self_description import require_same_order, stated_labels, stated_normalisation
+from onnxferry_train.checkpoint import is_ours, load_checkpoint
 from onnxferry_train.models import ModelSpec, architecture, pretrained, with_style_of
 from onnxferry_train.weights import load_weights, read_state_dict
 
@@ -36,6 +40,13 @@ class Original:
     model: nn.Module | PlainOnnx
     labels: tuple[str, ...]
     preprocessing: Preprocessing
+    checkpoint: Path | None = None
+    """The file that its weights came from, if onnxferry trained them."""
+
+
+def load_module(source: str, architecture: str | None, weights: Path | None, info: ModelInfo) -> nn.Module | PlainOnnx:
+    """The original of an export, which has the rest of what there is to know."""
+    return load_source(source, Hints(architecture, info.labels, None, vars(info.preprocessing), weights)).model
 
 
 def load_source(source: str, hints: Hints) -> Original:
@@ -56,6 +67,8 @@ def load_source(source: str, hints: Hints) -> Original:
 
 
 def _from_name(name: str, hints: Hints) -> Original:
+    if hints.weights and is_ours(hints.weights):
+        return _from_checkpoint(hints.weights, replace(hints, model=name))
     if hints.weights:
         labels = hints.labels or (None if hints.named_set else pretrained.native_labels(name))
         return _from_state_dict(hints.weights, replace(hints, model=name, labels=labels))
@@ -85,7 +98,9 @@ def _from_onnx(path: Path, hints: Hints) -> Original:
     for name in ("channels", "size"):
         if name in fixed and hints.preprocessing.get(name, fixed[name]) != fixed[name]:
             raise SettingError(f"{path} fixes its {name} at {fixed[name]}, not {hints.preprocessing[name]}.")
-    hints = replace(hints, preprocessing={**hints.preprocessing, **fixed})
+    stated = {} if hints.preprocessing.keys() & {"mean", "std"} else stated_normalisation(plain)
+    preprocessing = {**stated, **hints.preprocessing, **fixed}
+    hints = replace(hints, labels=hints.labels or stated_labels(plain), preprocessing=preprocessing)
     return Original(plain, _labels(hints, path), _preprocessing(None, hints, path))
 
 
@@ -95,8 +110,12 @@ def _from_checkpoint(path: Path, hints: Hints) -> Original:
     if hints.model not in (None, spec.name):
         raise SettingError(f"{path} holds a {spec.name} model, not {hints.model}; leave --model out.")
     labels = checked_labels(hints.labels) if hints.labels else spec.labels
+    require_same_order(str(path), spec.labels, labels)
     preprocessing = replace(spec.preprocessing, **hints.preprocessing)
-    return Original(checkpoint.module, labels, preprocessing)
+    for name in ("mean", "std"):
+        if not np.allclose(getattr(preprocessing, name), trained := getattr(spec.preprocessing, name), atol=1e-3):
+            raise SettingError(f"{path} was trained with the {name} {list(trained)}: leave --{name} out.")
+    return Original(checkpoint.module, labels, preprocessing, path / CHECKPOINT_NAME if path.is_dir() else path)
 
 
 def _from_state_dict(path: Path, hints: Hints) -> Original:

@@ -27,6 +27,7 @@ with needs_extra("ray", "--ray"):
 _RESOURCES = {"num_cpus": "CPU", "num_gpus": "GPU"}
 _NAMES_PER_BLOCK = 256
 _CONNECT_SECONDS = 5
+_RETRIES = 3  # Ray would run an image that crashes its actor for ever.
 
 
 class ClusterError(OnnxFerryError):
@@ -70,6 +71,7 @@ class Cluster:
                 _Actor,
                 fn_constructor_args=(self._model, self._runtime, Path.cwd(), top),
                 compute=ray.data.ActorPoolStrategy(min_size=1, max_size=self._actors, initial_size=self._actors),
+                max_task_retries=_RETRIES,
                 **self._needs,
             )
             for block in results.iter_rows():

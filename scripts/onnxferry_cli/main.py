@@ -62,7 +62,8 @@ class _Commands(click.Group):
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress display takes over stderr while it runs.
-        print(f"{record.levelname.capitalize()}: {printable(record.getMessage())}", file=sys.stderr)
+        lines = record.getMessage().split("\n") if getattr(record, "is_quoting", False) else [record.getMessage()]
+        print(f"{record.levelname.capitalize()}:", "\n    ".join(map(printable, lines)), file=sys.stderr)
 
 
 _WARNINGS = _Warnings()

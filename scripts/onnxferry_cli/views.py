@@ -59,11 +59,15 @@ def show_evaluation(evaluation: Evaluation) -> None:
         scored = sorted(scored, key=lambda score: score.recall or 0)[:_MOST_CLASSES_SHOWN]
         title = f"The {_MOST_CLASSES_SHOWN} classes with the lowest recall"
     summary = [
-        ("Accuracy", f"{evaluation.accuracy:.2%} (95% interval {low:.2%} to {high:.2%})"),
+        (
+            "Accuracy" + ", not held out" * bool(evaluation.seen),
+            f"{evaluation.accuracy:.2%} (95% interval {low:.2%} to {high:.2%})",
+        ),
         ("Balanced accuracy", percent(evaluation.balanced_accuracy)),
         ("Worst class", f"{worst.label}, with a recall of {percent(worst.recall, 1)}"),
         ("Flagged unfamiliar", percent(evaluation.unfamiliar_share, 1)),
         ("Images", f"{evaluation.count:,} from {evaluation.data} ({evaluation.split})"),
+        ("", evaluation.provenance),
         ("Ran on", f"{evaluation.provider}, {evaluation.precision}"),
     ]
     print_table("", ("", ""), summary, left=(0, 1))

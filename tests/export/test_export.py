@@ -171,5 +171,5 @@ def test_without_quark_the_note_says_which_chips_still_work(tmp_path, monkeypatc
 
 def test_operators_that_the_npu_refuses_are_named(tmp_path, sample):
     module = nn.Sequential(nn.Conv2d(1, 4, 3, 2), nn.SiLU(), nn.Flatten(), nn.Linear(676, 10))
-    result = export(module, tmp_path, labels=sample.labels, preprocessing=Preprocessing((28, 28), 1), data=sample)
+    result = export(module, tmp_path, labels=list("abcdefghij"), preprocessing=Preprocessing((28, 28), 1), data=sample)
     assert "does not take its Sigmoid" in result.left_out["npu"]

@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -7,11 +10,13 @@ from torch import nn
 
 from onnxferry import Classifier, Preprocessing
 from onnxferry.arrays import softmax
-from onnxferry_export import export, variants
+from onnxferry_bench import evaluate
+from onnxferry_export import export, quantiser, variants
 from onnxferry_export.confidence import fit_temperature, unfamiliar_threshold
 from onnxferry_export.evidence import gather
 from onnxferry_export.gate import Baseline, Gate
 from onnxferry_export.graph import tidy
+from onnxferry_export.provenance import Provenance
 from onnxferry_export.rewrites.refit_head import find_head
 from onnxferry_train import load_checkpoint
 
@@ -24,7 +29,9 @@ def objection(targets, changed, max_drop=0.5):
     """What the gate says of a file that gets the rows `changed` wrong, where fp32 is always right."""
     chosen = targets.copy()
     chosen[changed] = (chosen[changed] + 1) % 3
-    return Gate(Baseline(answers(targets), 1), targets, ["a", "b", "rare"], max_drop).objection(answers(chosen))
+    return Gate(Baseline(answers(targets), 1), len(targets), targets, ["a", "b", "rare"], max_drop).objection(
+        answers(chosen)
+    )
 
 
 def test_the_gate_allows_its_budget_and_no_more():
@@ -43,21 +50,119 @@ def test_a_rare_class_cannot_vanish_inside_a_good_average(rare):
 def test_with_few_images_the_probabilities_must_agree_too():
     for count, passes in ((999, False), (1000, True)):
         targets = np.arange(count) % 3
-        gate = Gate(Baseline(answers(targets), 1), targets, ["a", "b", "c"])
+        gate = Gate(Baseline(answers(targets), 1), count, targets, ["a", "b", "c"])
         assert (gate.objection(answers(targets) / 10) is None) == passes
 
 
 def test_many_changed_labels_do_not_pass_by_cancelling_out():
     targets, rows = np.arange(3000) % 3, np.arange(3000)
     original = answers(np.where(rows < 300, (targets + 1) % 3, targets))
-    gate = Gate(Baseline(original, 1), targets, ["a", "b", "c"])
+    gate = Gate(Baseline(original, 1), 3000, targets, ["a", "b", "c"])
     few, many = (answers(np.where((rows >= n) & (rows < 300 + n), (targets + 1) % 3, targets)) for n in (30, 60))
     assert gate.objection(few) is None
     assert "changes 4.0% of fp32's labels" in gate.objection(many)
 
 
+def simulated(seed, images, spoil, views=6):
+    """A calibrated model of five classes that is about 88% right, and the gate's verdicts on a spoiled copy."""
+    random = np.random.default_rng(seed)
+    subjects = random.normal(0, 7, (images, 5))
+    logits = np.concatenate([subjects + random.normal(0, 1.5, subjects.shape) for _ in range(1 + views)]).astype("f4")
+    targets = (random.random((images, 1)) > softmax(logits[:images]).cumsum(axis=1)).sum(axis=1).clip(max=4)
+    gate, spoiled = Gate(Baseline(logits, 1), images, targets, list("abcde")), spoil(logits, random).astype("f4")
+    return gate, spoiled
+
+
+def with_noise(size):
+    return lambda logits, random: logits + random.normal(0, size, logits.shape)
+
+
+def with_blunders(logits, random):
+    return np.where(random.random((len(logits), 1)) < 0.02, np.roll(logits, 1, axis=1), logits)
+
+
+def with_bias(logits, random):
+    return logits + 1.3 * np.eye(5)[0]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "true_loss", "pass_rate"),
+    [
+        (with_noise(0.1), (0, 0.1), (0.98, 1)),
+        (with_noise(0.2), (0.05, 0.25), (0.9, 1)),
+        (with_noise(0.55), (0.8, 1.3), (0, 0.02)),
+        (with_blunders, (1, 2), (0, 0.02)),
+        (with_bias, (0.8, 1.5), (0, 0.02)),
+    ],
+    ids=["faint noise", "noise", "strong noise", "blunders", "bias"],
+)
+def test_with_150_images_a_good_file_passes_and_a_bad_one_fails(spoil, true_loss, pass_rate):
+    ample, logits = simulated(0, 200_000, spoil, views=0)
+    loss = 100 * (ample.measure(ample.baseline.logits).accuracy - ample.measure(logits).accuracy)
+    assert true_loss[0] - 0.03 < loss < true_loss[1]
+    passes = [gate.objection(logits) is None for gate, logits in (simulated(seed, 150, spoil) for seed in range(100))]
+    assert pass_rate[0] <= np.mean(passes) <= pass_rate[1]
+
+
+def test_the_estimate_of_changed_labels_is_near_the_truth_and_decides_what_is_vouched_for():
+    for size, is_vouched_for in ((0.08, True), (0.3, False)):
+        ample, logits = simulated(0, 100_000, with_noise(size), views=0)
+        truth, (gate, logits) = ample.baseline.changes(logits).mean(), simulated(1, 150, with_noise(size))
+        assert float(re.search(r"changes ([\d.]+)%", gate.summary(logits))[1]) / 100 == pytest.approx(truth, rel=0.35)
+        assert (truth < 0.01, gate.doubt(logits) is None) == (is_vouched_for, is_vouched_for)
+
+
+def test_a_few_images_or_seen_ones_vouch_for_nothing():
+    few, logits = simulated(0, 40, with_noise(0))
+    assert (few.objection(logits), "too few" in few.doubt(logits)) == (None, True)
+    gate, logits = simulated(0, 150, with_noise(0))
+    assert (gate.doubt(logits), "trained on" in replace(gate, is_held_out=False).doubt(logits)) == (None, True)
+
+
+@pytest.mark.parametrize(("size", "passes"), [(0.1, True), (0.8, False)])
+def test_without_labels_the_loss_is_estimated(size, passes):
+    gate, logits = simulated(0, 2000, with_noise(size), views=0)
+    assert (replace(gate, targets=None).objection(logits) is None) == passes
+    blunders = np.where(np.arange(2000)[:, None] < 30, -gate.baseline.logits, gate.baseline.logits)
+    assert "loses 1." in replace(gate, targets=None).objection(blunders)
+
+
+def test_two_exports_write_the_same_int8_graph(run, model, sample, tmp_path):
+    trained = load_checkpoint(run)
+    result = export(
+        trained.module, tmp_path, labels=sample.labels, preprocessing=trained.spec.preprocessing, data=sample
+    )
+    assert onnx.load(tmp_path / "model.int8.onnx").graph == onnx.load(model / "model.int8.onnx").graph
+    assert result.files["int8"].tradeoff == Classifier(model, precision="int8").info.tradeoff
+
+
+def test_a_file_whose_heavy_layers_stay_in_float_is_not_called_int8(sample, tmp_path):
+    class Mixer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.Sequential(
+                nn.Conv2d(1, 8, 7, 7),
+                nn.Flatten(2),
+                nn.Linear(16, 512),
+                nn.GELU(),
+                nn.Linear(512, 4),
+                nn.Flatten(),
+                nn.Linear(32, 2),
+            )
+
+        def forward(self, images):
+            return self.layers(images)
+
+    options = {"labels": ["x", "y"], "preprocessing": Preprocessing((28, 28), 1), "max_drop": 50}
+    few = replace(sample, train=sample.train.balanced(64), validation=sample.validation.balanced(20))
+    assert "int8" in export(Mixer(), tmp_path / "a", data=few, **options).files
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(quantiser, "QUANTISED_OPS", ("Conv", "Gemm"))
+        assert "heavy layers" in export(Mixer(), tmp_path / "b", data=few, **options).left_out["int8"]
+
+
 def test_calibration_search_and_gate_share_no_image(sample):
-    evidence = gather(sample, sample.labels, Preprocessing((28, 28), 1), lambda *report: None)
+    evidence = gather(sample, sample.labels, Preprocessing((28, 28), 1), Provenance().trained_on, lambda *report: None)
     parts = [evidence.calibration, evidence.search, evidence.gate.in_memory, sample.test.images]
     assert all(len(part) for part in parts)
     assert len({image.tobytes() for part in parts for image in part}) == sum(map(len, parts))
@@ -73,7 +178,12 @@ def test_a_file_that_fails_is_left_out_with_both_figures(run, sample, tmp_path, 
     monkeypatch.setattr(variants, "VARIANTS", {**variants.VARIANTS, "int8": spoiled})
     trained = load_checkpoint(run)
     result = export(
-        trained.module, tmp_path, labels=sample.labels, preprocessing=trained.spec.preprocessing, data=sample
+        trained.module,
+        tmp_path,
+        labels=sample.labels,
+        preprocessing=trained.spec.preprocessing,
+        data=sample,
+        checkpoint=run / "checkpoint.safetensors",
     )
     assert not (tmp_path / "model.int8.onnx").exists()
     assert "against fp32's" in result.left_out["int8"]
@@ -108,9 +218,12 @@ def test_extreme_ranges_end_within_the_budget_or_left_out(run, sample, tmp_path)
     result = export(
         Awkward(trained.module), tmp_path, labels=sample.labels, preprocessing=trained.spec.preprocessing, data=sample
     )
-    fp32 = result.files["fp32"].validation.accuracy
-    assert fp32 > 0.8
-    assert all(info.validation.accuracy >= fp32 - 0.005 for info in result.files.values())
+    accuracies = {
+        kind: evaluate(Classifier(tmp_path, precision=kind), sample).accuracy
+        for kind in ("fp32", "fp16", "int8")
+        if kind in result.files
+    }
+    assert min(accuracies.values()) > accuracies["fp32"] - 0.01 > 0.8
     assert "int8" in result.files or "fp32's" in result.left_out["int8"]
     # ONNX's reference implementation does compute in fp16, as a GPU would.
     images = sample.test.images[:4]

@@ -8,6 +8,7 @@ from support import encoded, noise
 from onnxferry import Classifier
 from onnxferry.centring import is_light_on_dark
 from onnxferry.data import load_data
+from onnxferry.data.fingerprints import near_copy_pairs
 from onnxferry_bench import evaluate
 
 
@@ -71,3 +72,7 @@ def test_clothes_noise_and_blank_pages_are_flagged(digits, mnist, sample):
     blanks = [np.full((100, 80), level, np.uint8) for level in range(0, 256, 15)]
     assert min(flagged(sample.test.images), flagged(noise(100, 28, 28)), flagged(blanks)) >= 0.9
     assert flagged(mnist.test.images) <= 0.02
+
+
+def test_distinct_digits_are_not_near_copies(mnist):
+    assert len(near_copy_pairs(mnist.split("all").identities.fingerprints)) == 0

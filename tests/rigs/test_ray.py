@@ -50,3 +50,11 @@ def test_a_cluster_that_is_not_there_is_named_at_once(model, pictures):
         result = cli("predict", model, pictures, "--ray", f"127.0.0.1:{unused.getsockname()[1]}")
     assert (result.exit_code, result.stdout, "Cannot reach Ray" in result.stderr) == (1, "", True)
     assert "HOST:PORT" in cli("predict", model, pictures, "--ray", "ray://localhost:1").stderr
+
+
+def test_a_picture_that_keeps_crashing_actors_ends_the_job(model, pictures, tmp_path):
+    crash = "lambda event, details: event == 'open' and str(details[0]).endswith('0003.png') and os._exit(1)"
+    (tmp_path / "sitecustomize.py").write_text(f"import os, sys; sys.addaudithook({crash})")
+    predict = ["-m", "onnxferry_cli", "predict", model, pictures / "in é" / "0003.png", "--ray", "local"]
+    result = python(*predict, env={"PYTHONPATH": str(tmp_path)})
+    assert (result.returncode, "Ray at local failed" in result.stderr) == (1, True)

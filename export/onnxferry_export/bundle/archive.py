@@ -1,5 +1,6 @@
 """Gather a bundle's parts, and write the zip whole or not at all."""
 
+import json
 import os
 import re
 import tempfile
@@ -10,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from onnxferry.errors import OutputError, require_choice
 from onnxferry.metadata import FILE_NAMES, TARGETS
-from onnxferry.model_files import read_model
+from onnxferry.model_files import ModelFile, read_model
 from onnxferry.output_lock import output_lock
 from onnxferry.progress import Progress, silent
 from onnxferry.storage import StrPath, replacing, writing_to
@@ -20,6 +21,7 @@ from onnxferry_export.bundle.packages import cpp_runtime, our_packages, windows_
 from onnxferry_export.errors import ExportError
 
 _MARK = b"onnxferry bundle"
+_QUOTED_ERROR = re.compile(r"(?:Quark failed|converting it failed|is not valid in opset \d+)(.+)", re.S)
 _LICENCE = re.compile(r"(?:licen[cs]e|copying|notice|thirdpartynotices)[\w-]*(?:\.(?:txt|md|rst|apache|bsd))?", re.I)
 
 
@@ -34,7 +36,7 @@ def bundle(
     """
     require_choice("target", target, TARGETS)
     archive, exported = Path(out), read_model(model)
-    files = {f"model/{FILE_NAMES[file.info.kind]}": file.content for file in exported.files}
+    files = {f"model/{FILE_NAMES[file.info.kind]}": _without_outside_text(file) for file in exported.files}
     if target == "ryzen-ai" and f"model/{FILE_NAMES['npu']}" not in files:
         raise ExportError(f"--target ryzen-ai requires {FILE_NAMES['npu']}: export {model} with that target first.")
     model_path = "model" if exported.info.kind == "fp32" else next(iter(files))
@@ -49,6 +51,18 @@ def bundle(
         files |= _under("python", python_files) | _under("packages", packages | our_packages())
         files |= launchers(model_path, withheld)
         _write(archive, files | _licences(files), progress)
+
+
+def _without_outside_text(file: ModelFile) -> bytes:
+    """0.1.0 quoted other programs' errors, paths and all, in its notes. Spaces of their length keep the file whole."""
+    content = file.content
+    for note in () if file.info.origin else file.info.notes:
+        if quoted := _QUOTED_ERROR.search(note):
+            text = json.dumps(quoted[1])[1:-1].encode()
+            content = content.replace(
+                json.dumps(note).encode(), json.dumps(note).encode().replace(text, b" " * len(text))
+            )
+    return content
 
 
 def _require_ours(archive: Path) -> None:

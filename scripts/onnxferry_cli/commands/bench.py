@@ -5,8 +5,7 @@ from typing import Any
 import click
 
 from onnxferry.errors import SettingError, needs_extra
-from onnxferry.metadata import ModelInfo
-from onnxferry.model_files import read_model
+from onnxferry.model_files import Model, read_model
 from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
 from onnxferry_cli.text import print_json
 
@@ -54,11 +53,11 @@ def command(
     why_not = None
     with showing_progress() as progress:
         if not is_plain_onnx(model):
-            info = read_model(model).info
-            module, why_not = _pytorch_model(model, info, source, architecture, weights)
+            exported = read_model(model)
+            module, why_not = _pytorch_model(exported, source, architecture, weights)
             if peers and why_not:
                 raise SettingError(f"Cannot run the peers: {why_not}.")
-            labelled = data or named_set_at_hand(info.trained_on, data_dir)
+            labelled = data or named_set_at_hand(exported.info.trained_on, data_dir)
             comparison = compare(
                 module,
                 model,
@@ -84,7 +83,7 @@ def command(
 
 
 def _pytorch_model(
-    model: Path, info: ModelInfo, source: str | None, architecture: str | None, weights: Path | None
+    model: Model, source: str | None, architecture: str | None, weights: Path | None
 ) -> tuple[Any, str | None]:
     """The original module, or why there is none."""
     from onnxferry_cli.original import checkpoint_beside
@@ -95,8 +94,8 @@ def _pytorch_model(
             return None, why_not
         source = str(checkpoint)
     with needs_extra("train", "--source"):
-        from onnxferry_export.sources import Hints, load_source
+        from onnxferry_export.sources import load_module
 
     if source.lower().endswith(".onnx"):
         raise click.UsageError(f"--source takes a PyTorch model; time the file with `onnxferry bench {source}`.")
-    return load_source(source, Hints(architecture, info.labels, None, vars(info.preprocessing), weights)).model, None
+    return load_module(source, architecture, weights, model.info), None

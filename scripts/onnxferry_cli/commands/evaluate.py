@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from onnxferry.errors import OnnxFerryError
-from onnxferry.metadata import ModelInfo
+from onnxferry.model_files import Model, read_model
 from onnxferry_cli.options import PATH, choice, data_dir_option, json_option, model_argument, runtime_options
 from onnxferry_cli.original import checkpoint_beside
 from onnxferry_cli.text import print_json
@@ -19,7 +19,7 @@ from onnxferry_cli.text import print_json
 @click.option(
     "--split",
     type=choice("test", "validation", "train", "all"),
-    help="[default: test, or all of an unsplit folder that the model was not trained on]",
+    help="Any but test also scores seen images.  [default: the unseen ones, of the test split if DATA has one]",
 )
 @runtime_options
 @click.option("--report", type=PATH, metavar="FILE", help="Also benchmark the model, and write an HTML report.")
@@ -29,7 +29,6 @@ def command(
 ) -> None:
     """Measure a model's accuracy on labelled images."""
     from onnxferry import Classifier
-    from onnxferry.model_files import read_model
     from onnxferry_bench import compare, evaluate
     from onnxferry_cli.console import showing_progress
     from onnxferry_cli.views import show_evaluation
@@ -43,7 +42,7 @@ def command(
         with Classifier(exported, **runtime) as classifier:
             evaluation = evaluate(classifier, data, split=split, data_dir=data_dir, progress=progress)
         if report:
-            checkpoint = _original(model, exported.info)
+            checkpoint = _original(exported)
             comparison = compare(checkpoint and checkpoint.module, model, progress=progress)
             progress("Writing the report", 0, 0)
             write_report(report, exported, evaluation, comparison, checkpoint)
@@ -54,18 +53,17 @@ def command(
     sys.exit(1 if evaluation.unreadable else 0)
 
 
-def _original(model: Path, info: ModelInfo) -> Any:
+def _original(model: Model) -> Any:
     """The checkpoint that the model came from, if it is at hand."""
     path, _ = checkpoint_beside(model)
     if path is None:
         return None
-    from onnxferry_bench.torch_contenders import gives_probabilities
-    from onnxferry_export.capture import Scores
+    from onnxferry_bench.torch_contenders import matching_reading
     from onnxferry_train import load_checkpoint
 
     try:
         checkpoint = load_checkpoint(path)
-        gives_probabilities(Scores(checkpoint.module), info)
+        matching_reading(checkpoint.module, model.info)
     except OnnxFerryError as error:
         logging.getLogger("onnxferry").warning("The report leaves out %s. %s", path, error)
         return None

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 import click
 
+from onnxferry.metadata import CHANNEL_ORDERS, OUTPUT_KINDS
 from onnxferry.preprocessing import Interpolation
 from onnxferry_cli.options import PATH, choice, data_dir_option, framing_options, gate_options, new_folder
 from onnxferry_cli.text import quoted
@@ -25,12 +26,17 @@ def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str 
 @click.option("--model", help="The model that a bare state dict is for.")
 @click.option("--weights", type=PATH, metavar="FILE", help="The weights for a factory, or for a model's name.")
 @click.option("--labels", help="A file with one name a line, a list with commas, or a named set.")
+@click.option("--outputs", type=choice(*OUTPUT_KINDS), help="What the scores are.  [default: told from the model]")
+@click.option(
+    "--channel-order", type=choice(*CHANNEL_ORDERS), help="The model's.  [default: what the file says, or rgb]"
+)
 @framing_options
 @click.option("--channels", type=click.Choice([1, 3]), help="1 for grey, 3 for RGB.")
-@click.option("--mean", callback=_parse_numbers, metavar="LIST", help="Subtracted from pixels scaled to 0..1.")
+@click.option("--mean", callback=_parse_numbers, metavar="LIST", help="Subtracted from RGB pixels scaled to 0..1.")
 @click.option("--std", callback=_parse_numbers, metavar="LIST", help="Divides them after that.")
 @click.option("--interpolation", type=choice(*get_args(Interpolation)))
 @click.option("--crop-fraction", type=float, help="The share of the shorter side that --resize crop keeps.")
+@click.option("--white-level", type=int, help="White in 16-bit files, such as 4095.  [default: from --data]")
 def command(
     source: str,
     out: Path | None,
@@ -41,6 +47,8 @@ def command(
     model: str | None,
     weights: Path | None,
     labels: str | None,
+    outputs: str | None,
+    channel_order: str | None,
     **preprocessing: Any,
 ) -> None:
     """Export a model to a folder of verified ONNX files.
@@ -71,6 +79,9 @@ def command(
             data=dataset,
             target=target,
             max_drop=max_drop,
+            outputs=outputs,
+            channel_order=channel_order,
+            checkpoint=original.checkpoint,
             progress=progress,
         )
     show_files(read_model(folder), f"Exported to {folder}")

@@ -37,6 +37,7 @@ def command(model: Path, as_json: bool) -> None:
         ),
         ("Framing", framing),
         ("Normalisation", f"mean {list(prepared.mean)}, std {list(prepared.std)}"),
+        *[("16-bit files", f"white at {prepared.white_level}")] * (prepared.white_level is not None),
         ("Export id", exported.info.export_id),
     ]
     print_table(str(model), ("", ""), facts, left=(0, 1))
@@ -44,7 +45,7 @@ def command(model: Path, as_json: bool) -> None:
 
 
 def _as_data(model: Model) -> dict[str, object]:
-    per_file = ("kind", "input", "temperature", "unfamiliar_below", "validation", "notes")
+    per_file = ("kind", "input", "temperature", "unfamiliar_below", "validation", "tradeoff", "notes")
     described = [(file, asdict(file.info)) for file in model.files]
     return {
         **{name: described[0][1][name] for name in ("labels", "preprocessing", "export_id")},

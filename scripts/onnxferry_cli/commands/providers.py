@@ -10,8 +10,9 @@ from onnxferry.errors import ProviderError
 from onnxferry.model_files import read_model
 from onnxferry.providers import windows_ml
 from onnxferry.providers.base import Verdict
+from onnxferry.providers.preference import ranked
 from onnxferry.providers.registry import PROVIDERS
-from onnxferry.providers.selection import Request, provider_names, ranked, survey
+from onnxferry.providers.selection import Request, provider_names, survey
 from onnxferry.self_test import self_test_model
 from onnxferry.storage import cache_folder
 from onnxferry.timing import readable
@@ -57,7 +58,7 @@ def command(
         for done, name in enumerate(request.providers or PROVIDERS):
             progress("Trying providers", done, len(request.providers or PROVIDERS))
             verdicts += survey(exported, request, [name], fresh=True)
-    best = next(iter(ranked(verdicts, goal)), None)
+    best = next(iter(ranked(verdicts, goal, bool(request.providers))), None)
     if as_json:
         print_json({"machine": describe_machine(), "candidates": [_as_data(each, each is best) for each in verdicts]})
     else:

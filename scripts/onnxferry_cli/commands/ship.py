@@ -35,6 +35,7 @@ def command(
     # isort: split
     from onnxferry import Classifier
     from onnxferry.data import load_data
+    from onnxferry.data.held_out import NothingHeldOutError
     from onnxferry.model_files import read_model
     from onnxferry_bench import compare, evaluate
     from onnxferry_bench.report import check_report_path, write_report
@@ -74,10 +75,13 @@ def command(
     exported = read_model(folder)
     views.show_files(exported, f"Exported to {folder}")
     with showing_progress() as progress:
-        comparison = compare(checkpoint.module, folder, dataset if len(dataset.test) else None, progress=progress)
+        comparison = compare(checkpoint.module, folder, dataset, progress=progress)
         progress("Writing the report", 0, 0)
         with Classifier(exported) as classifier:
-            evaluation = evaluate(classifier, dataset, split="test" if len(dataset.test) else "train")
+            try:
+                evaluation = evaluate(classifier, dataset)
+            except NothingHeldOutError:  # The report marks the figure.
+                evaluation = evaluate(classifier, dataset, split="all")
         write_report(report, exported, evaluation, comparison, checkpoint)
     views.show_comparison(comparison)
     print(f"The model to hand on is {folder}, and the report is {report}. Next, try:")
