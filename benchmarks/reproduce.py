@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 
 from figures.workbench import Workbench
-from onnxferry_bench.comparison import describe_machine
+from onnxferry.system.machine import describe_machine
 
 SECTIONS = (
     *("inference", "default_model", "photos", "one_array", "start_up", "commands", "threads", "serving"),

@@ -3,7 +3,7 @@
     python scripts/cut_fashion_sample.py FOLDER
 
 FOLDER holds the four IDX files, as Debian's dataset-fashion-mnist package does. The script prints the
-hashes that belong in `onnxferry.data.named`.
+hashes that belong in `onnxferry.data.readers.named`.
 """
 
 import gzip
@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxferry.data.idx import PARTS, file_name, find_idx_files, read_idx
-from onnxferry.data.named import SAMPLE_FOLDER, recognise
+from onnxferry.data.readers.idx import PARTS, file_name, find_idx_files, read_idx
+from onnxferry.data.readers.named import SAMPLE_FOLDER, recognise
 
 PER_CLASS = {"train": 600, "t10k": 100}
 

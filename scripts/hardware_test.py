@@ -13,26 +13,29 @@ import numpy as np
 
 from onnxferry import Classifier, OnnxFerryError
 from onnxferry.data import load_data
-from onnxferry.model_files import Model, read_model
-from onnxferry.probes import TOLERANCES, probe_error
-from onnxferry.self_test import SELF_TEST_FOLDER
+from onnxferry.model.folder import ExportedModel, read_model
+from onnxferry.model.probes import probe_error
+from onnxferry.model.self_test import SELF_TEST_FOLDER
+from onnxferry.model.variants import VARIANTS
 
 BATCH_SIZES = (1, 2, 7, 33, 300)
 
 
-def checks(provider: str, model: Model) -> Iterator[tuple[str, bool]]:
+def checks(provider: str, model: ExportedModel) -> Iterator[tuple[str, bool]]:
     on_device = Classifier(model, provider)
     (file,) = (file for file in model.files if file.info is on_device.info)
     images = load_data("fashion-sample").test.take(slice(max(BATCH_SIZES))).pixels(on_device.preprocessing)
-    expected = Classifier(Model((file,)), "cpu").logits(images)
+    expected = Classifier(ExportedModel((file,)), "cpu").logits(images)
+
+    task = file.info.task
 
     def is_right(size: int) -> bool:
         error = probe_error(on_device.logits(images[-size:]), expected[-size:], float(np.ptp(expected)))
-        return error <= max(TOLERANCES[file.info.kind], TOLERANCES["fp16"])
+        return error <= max(file.info.variant.probe_tolerance, VARIANTS["fp16"].probe_tolerance)
 
     for size in BATCH_SIZES:
         yield f"{file.name} on {on_device.provider} matches the CPU in a batch of {size}", is_right(size)
-    agreement = np.mean(on_device.logits(images).argmax(axis=1) == expected.argmax(axis=1))
+    agreement = task.agreement(task.answers(on_device.logits(images)), task.answers(expected))
     yield f"{agreement:.1%} of {len(images)} labels are the CPU's", bool(agreement >= 0.98)
     with ThreadPoolExecutor(4) as pool:
         yield "four threads get their own answers", all(pool.map(is_right, BATCH_SIZES[:-1] * 10))

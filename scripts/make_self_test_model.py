@@ -2,7 +2,7 @@
 
 import tempfile
 
-from onnxferry.self_test import SELF_TEST_FOLDER
+from onnxferry.model.self_test import SELF_TEST_FOLDER
 from onnxferry_export import export
 from onnxferry_train import TrainingOptions, train
 

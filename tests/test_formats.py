@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from onnxferry import Classifier
-from onnxferry.model_files import read_model
+from onnxferry.model.folder import read_model
 from onnxferry_train import load_checkpoint
 
 RUNS = sorted(Path(__file__).with_name("formats").iterdir())

@@ -13,14 +13,15 @@ from torch import nn
 from figures.other_networks import NETWORKS
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Preprocessing
-from onnxferry.cpus import usable_cpus
-from onnxferry.providers.cpu import CpuEngine
-from onnxferry.timing import time_calls
-from onnxferry_export.capture import Scores
+from onnxferry.model.folder import classifier_signature
+from onnxferry.providers.engines.cpu import CpuEngine
+from onnxferry.system.cpus import usable_cpus
+from onnxferry.system.timing import time_calls
+from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.fp32 import Source, make_fp32
-from onnxferry_export.graph import to_bytes
-from onnxferry_export.int8_forms import Builder, Form
-from onnxferry_export.work import Work
+from onnxferry_export.graph.editing import to_bytes
+from onnxferry_export.graph.work import Work
+from onnxferry_export.quantization.int8_builder import Int8Builder, QuantizationConfig
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.compact import LAYERS
 
@@ -45,8 +46,10 @@ def _networks() -> Iterator[tuple[str, nn.Module, Preprocessing]]:
 def _seconds(content: bytes, preprocessing: Preprocessing) -> list[float]:
     """For one image, on the better of a pool and a lone thread, and for an image in a batch."""
     batch = np.zeros((256 if max(preprocessing.size) <= 64 else 8, *preprocessing.shape), np.uint8)
-    pool, alone = (CpuEngine(content, preprocessing.size, usable_cpus(), size) for size in (usable_cpus(), 1))
-    calls = [partial(pool.run, batch[:1]), partial(alone.run, batch[:1]), partial(pool.run, batch)]
+    pool, alone = (
+        CpuEngine(content, classifier_signature(preprocessing.size), usable_cpus(), size) for size in (usable_cpus(), 1)
+    )
+    calls = [partial(pool.run, [batch[:1]]), partial(alone.run, [batch[:1]]), partial(pool.run, [batch])]
     best = np.min([[np.median(time_calls(call, 0.04)) for call in calls] for _ in range(3)], axis=0)
     return [min(best[:2]), best[2] / len(batch)]
 
@@ -57,9 +60,9 @@ def report(bench: Workbench) -> None:
     for name, module, preprocessing in _networks():
         images = np.random.default_rng(0).integers(0, 256, (8, *preprocessing.shape), np.uint8)
         torch.optim.swa_utils.update_bn([torch.from_numpy(preprocessing.normalise(images))], module)
-        fp32 = make_fp32(Source(Scores(module), "rgb", "logits"), len(_LABELS), preprocessing, None)
-        builder = Builder(fp32.model, images, fp32.run(images))
-        for content in (to_bytes(fp32.model), builder.sketch(Form(builder.fastest_stem()))):
+        fp32 = make_fp32(Source(ScoreModule(module), "rgb", "logits"), len(_LABELS), preprocessing, None)
+        builder = Int8Builder(fp32.model, images, fp32.run(images))
+        for content in (to_bytes(fp32.model), builder.timing_build(QuantizationConfig(builder.fastest_stem()))):
             works.append(Work.of(ir.from_proto(onnx.load_from_string(content))))
             times.append(_seconds(content, preprocessing))
         gains = zip(works[-1].gain_on_cpu(works[-2]), np.divide(times[-2], times[-1]), strict=True)

@@ -3,7 +3,7 @@
 import json
 
 from figures.workbench import Workbench, print_header, print_row, with_range
-from onnxferry.timing import readable
+from onnxferry.system.timing import readable
 from onnxferry_bench import Result, compare
 
 BATCH_SIZES = {

@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry.data.fingerprints import near_copy_pairs
 from onnxferry.data.near_copies import near_copies, thumbnail
-from onnxferry.images import decode
+from onnxferry.image.decoding import decode
 
 
 def _recompressed(image: Image.Image) -> Image.Image:

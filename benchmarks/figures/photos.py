@@ -14,14 +14,14 @@ from torchvision import datasets, transforms
 from figures.other_load import failure_now
 from figures.workbench import Workbench, print_header, print_row, with_range
 from onnxferry import Classifier, Preprocessing
-from onnxferry.cpus import usable_cpus
-from onnxferry.image_files import images_under
-from onnxferry.model_files import read_model
-from onnxferry.progress import silent
-from onnxferry_bench.contenders import Contender, Runner
-from onnxferry_bench.race import race
+from onnxferry.image.files import images_under
+from onnxferry.model.folder import read_model
+from onnxferry.system.cpus import usable_cpus
+from onnxferry.system.progress import silent
+from onnxferry_bench.backends.base import Backend, Runner
+from onnxferry_bench.backends.from_pytorch import pytorch_backends
+from onnxferry_bench.harness.benchmark import run_benchmark
 from onnxferry_bench.results import timing_failure
-from onnxferry_bench.torch_contenders import torch_contenders
 
 _BATCH = 16
 _COUNTS = {"web": 160, "12 MP": 32}
@@ -33,9 +33,9 @@ def report(bench: Workbench) -> None:
         subject = bench.subject(name)
         info = read_model(subject.model).info
         pixels = subject.data.train.balanced(300).pixels(info.preprocessing)
-        engines, _ = torch_contenders(subject.module, info, usable_cpus(), True, info.preprocessing.normalise(pixels))
+        engines, _ = pytorch_backends(subject.module, info, usable_cpus(), True, info.preprocessing.normalise(pixels))
         engines = [engine for engine in engines if engine.device == "cpu" and "torch" not in engine.name.lower()]
-        timed, _ = race(engines, pixels, [_BATCH], (), None, silent)
+        timed, _ = run_benchmark(engines, pixels, [_BATCH], (), None, silent)
         if failure := timing_failure(timed):
             print_row(name, failure)
             continue
@@ -43,12 +43,12 @@ def report(bench: Workbench) -> None:
         engine = next(engine for engine in engines if engine.name == fastest.name)
         for kind, count in _COUNTS.items():
             folder = photo_folder(bench, kind, count)
-            contenders = [Contender("ours", "cpu", "", partial(_open_ours, subject.model, folder))]
+            backends = [Backend("ours", "cpu", "", partial(_open_ours, subject.model, folder))]
             for workers in (0, usable_cpus()):
                 opener = partial(_open_loader, engine.open, info.preprocessing, folder, workers)
-                contenders.append(Contender(f"{engine.name}, {workers} workers", "cpu", "", opener))
+                backends.append(Backend(f"{engine.name}, {workers} workers", "cpu", "", opener))
             busy_before = failure_now()
-            (ours, *peers), dropped = race(contenders, pixels[:1], [1], (), None, silent)
+            (ours, *peers), dropped = run_benchmark(backends, pixels[:1], [1], (), None, silent)
             assert not dropped, dropped
             if failure := busy_before or failure_now() or timing_failure([ours, *peers]):
                 print_row(name, kind, failure)

@@ -19,9 +19,9 @@ from figures.other_load import OtherLoad
 from figures.processes import ONNXFERRY, resident_megabytes
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Classifier
-from onnxferry.cpus import usable_cpus
-from onnxferry.images import from_array
-from onnxferry.metadata import FILE_NAMES
+from onnxferry.image.decoding import from_array
+from onnxferry.model.variants import VARIANTS
+from onnxferry.system.cpus import usable_cpus
 
 _CLIENTS, _SECONDS, _LONG_SECONDS = 64, 6, 60
 _FORM = b'--cut\r\nContent-Disposition: form-data; name="files"; filename="a"\r\n\r\n%b\r\n--cut--\r\n'
@@ -40,7 +40,10 @@ def report(bench: Workbench) -> None:
         for upload in ("body", "form"):
             plain, load = 0.0, OtherLoad()
             for threads in {1, usable_cpus()}:
-                with _server(*script, subject.model / FILE_NAMES[classifier.precision], None, threads) as (port, _):
+                with _server(*script, subject.model / VARIANTS[classifier.precision].file_name, None, threads) as (
+                    port,
+                    _,
+                ):
                     plain = max(plain, len(_load(port, f"/{upload}", upload, files, _SECONDS)) / _SECONDS)
             failure, load = load.failure(), OtherLoad()  # Apart, or the long run would hide a burst in the short.
             seconds = _LONG_SECONDS if (name, upload) == ("fashion-cnn", "body") else _SECONDS

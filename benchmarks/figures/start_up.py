@@ -9,8 +9,8 @@ from figures.other_load import OtherLoad
 from figures.processes import ONNXFERRY, measure
 from figures.workbench import Workbench, print_header, print_row, with_range
 from onnxferry import Classifier
-from onnxferry.images import from_array
-from onnxferry.metadata import FILE_NAMES
+from onnxferry.image.decoding import from_array
+from onnxferry.model.variants import VARIANTS
 
 _ROUNDS = 7
 _READ = """
@@ -44,7 +44,7 @@ def report(bench: Workbench) -> None:
         commands = [
             (ONNXFERRY, "predict", subject.model, picture),
             (sys.executable, "-c", pytorch, folder / "module.pt", picture),
-            (sys.executable, "-c", bare, subject.model / FILE_NAMES[classifier.precision], picture),
+            (sys.executable, "-c", bare, subject.model / VARIANTS[classifier.precision].file_name, picture),
         ]
         load = OtherLoad()
         seconds, megabytes = np.array([[measure(*each) for each in commands] for _ in range(1 + _ROUNDS)])[1:].T

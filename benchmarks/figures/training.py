@@ -16,7 +16,7 @@ from torchvision import datasets, transforms
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Classifier
 from onnxferry.data import load_data
-from onnxferry.data.idx import file_name, find_idx_files
+from onnxferry.data.readers.idx import file_name, find_idx_files
 from onnxferry_bench import evaluate
 from onnxferry_export import export
 from onnxferry_train import TrainingOptions, train

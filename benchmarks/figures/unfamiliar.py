@@ -9,7 +9,7 @@ import numpy as np
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Classifier, Prediction
 from onnxferry.data import Dataset
-from onnxferry.images import ImageSource
+from onnxferry.image.decoding import ImageSource
 from onnxferry_export import export
 from onnxferry_train import TrainingOptions, train
 

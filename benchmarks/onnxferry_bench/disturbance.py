@@ -1,4 +1,4 @@
-"""Tell the rounds that timed a contender from those that timed the machine's other work."""
+"""Tell the rounds that timed a backend from those that timed the machine's other work."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _MOST_STALLED_SHARE = 1 / 3
 
 @dataclass(frozen=True)
 class Round:
-    """One contender's turn at one batch size."""
+    """One backend's turn at one batch size."""
 
     durations: list[float]
     wait_share: float

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry import Classifier
-from onnxferry.arrays import Indices, softmax
+from onnxferry.arrays import Indices
 from onnxferry.data import Dataset, Samples, load_data
-from onnxferry.data.held_out import select
+from onnxferry.data.held_out import Selection, select
 from onnxferry.data.store import batch_rows
-from onnxferry.progress import Progress, silent
-from onnxferry.storage import StrPath
+from onnxferry.model.tasks import SINGLE_LABEL, ClassCounts
+from onnxferry.system.progress import Progress, silent
+from onnxferry.system.storage import StrPath
+from onnxferry_bench.predictions import Predictions
 
 _Z_95 = 1.96
 
@@ -60,10 +62,11 @@ class Evaluation:
         cause = "has seen" if self.is_recorded else "may have seen"
         if self.seen:
             return f"Not held out: the model {cause} {self.seen:,} of these {self.count:,} images."
-        others = f" Left out {self.left_out:,} that it {cause}." * bool(self.left_out)
+        why = "it has seen" if self.is_recorded else "are marked for training, or that a run or an export used"
+        others = f" Left out {self.left_out:,} that {why}." * bool(self.left_out)
         if self.is_recorded:
             return f"Held out: the model has seen none of these images.{others}"
-        return f"No run records which images the model was trained on.{others}"
+        return f"Not known to be held out: no run records all the images that the model was trained on.{others}"
 
     @property
     def count(self) -> int:
@@ -71,7 +74,7 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float:
-        return float(np.mean(self.predicted == self.samples.targets))
+        return SINGLE_LABEL.agreement(self.predicted, self.samples.targets)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -83,11 +86,7 @@ class Evaluation:
 
     @cached_property
     def classes(self) -> list[ClassScore]:
-        targets = self.samples.targets
-        counts, chosen, right = (
-            np.bincount(indices, minlength=len(self.labels)).tolist()
-            for indices in (targets, self.predicted, targets[targets == self.predicted])
-        )
+        counts, chosen, right = (each.tolist() for each in self._counts)
         return [
             ClassScore(label, count, hits / count if count else None, hits / picks if picks else None)
             for label, count, picks, hits in zip(self.labels, counts, chosen, right, strict=True)
@@ -95,11 +94,15 @@ class Evaluation:
 
     @property
     def balanced_accuracy(self) -> float:
-        return float(np.mean([score.recall for score in self.classes if score.recall is not None]))
+        return self._counts.balanced_accuracy
 
     @property
     def worst_class(self) -> ClassScore:
         return min((score for score in self.classes if score.count), key=lambda score: score.recall or 0)
+
+    @cached_property
+    def _counts(self) -> ClassCounts:
+        return SINGLE_LABEL.class_counts(self.predicted, self.samples.targets, len(self.labels))
 
     def to_dict(self) -> dict[str, Any]:
         names = ("accuracy", "count", "interval", "balanced_accuracy", "unfamiliar_share", "data", "split")
@@ -121,30 +124,42 @@ def evaluate(
 
     With `split` as `train`, `validation` or `all`, seen images are scored too, and the result says how many.
     """
-    dataset, info = load_data(data, data_dir, progress), classifier.info
-    selection = select(dataset, classifier.model, split)
-    samples = selection.samples
-    predicted, confidence, largest = [], [], []
-    done = 0
-    for batch in samples.batches(info.preprocessing, batch_rows(info.preprocessing.shape)):
-        logits = classifier.logits(batch)
-        predicted.append(logits.argmax(axis=1))
-        confidence.append(softmax(logits / np.float32(info.temperature)).max(axis=1))
-        largest.append(logits.max(axis=1))
+    dataset = load_data(data, data_dir, progress)
+    return evaluate_on(classifier, dataset, select(dataset, classifier.model, split), progress)
+
+
+def evaluate_on(classifier: Classifier, dataset: Dataset, selection: Selection, progress: Progress) -> Evaluation:
+    info, batches, done = classifier.info, [], 0
+    for batch in selection.samples.batches(info.preprocessing, batch_rows(info.preprocessing.shape)):
+        batches.append(Predictions.of(classifier.logits(batch), info))
         done += len(batch)
-        progress("Evaluating", done, len(samples))
-    threshold = info.unfamiliar_below
+        progress("Evaluating", done, len(selection.samples))
+    return evaluation_of(
+        Predictions.joined(batches), dataset, selection, info.labels, classifier.provider, classifier.precision
+    )
+
+
+def evaluation_of(
+    predictions: Predictions,
+    dataset: Dataset,
+    selection: Selection,
+    labels: tuple[str, ...],
+    provider: str,
+    precision: str,
+) -> Evaluation:
+    answers, confidence, unfamiliar = predictions
+    assert confidence is not None  # Our own files always give one.
     return Evaluation(
         dataset.name,
         selection.split,
-        classifier.provider,
-        classifier.precision,
-        info.labels,
-        samples,
-        np.concatenate(predicted),
-        np.concatenate(confidence),
-        None if threshold is None else float(np.mean(np.concatenate(largest) < threshold)),
-        dataset.unknown_to(info.labels),
+        provider,
+        precision,
+        labels,
+        selection.samples,
+        answers,
+        confidence,
+        None if unfamiliar is None else float(unfamiliar.mean()),
+        dataset.unknown_to(labels),
         dataset.unreadable,
         dataset.conflicts,
         selection.seen,

@@ -1,27 +1,28 @@
 """Time an ONNX classifier from elsewhere, as it is, on each provider."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from onnxferry import Preprocessing
-from onnxferry.cpus import usable_cpus
-from onnxferry.errors import ModelError, ProviderError, SettingError
-from onnxferry.ort import open_session, session_options
-from onnxferry.plain_onnx import PlainOnnx
-from onnxferry.probes import TOLERANCES, probe_error, probe_images
-from onnxferry.progress import Progress
-from onnxferry.providers import placement
-from onnxferry.providers.discovery import find_devices
-from onnxferry.providers.registry import PROVIDERS, parse_provider
-from onnxferry.providers.selection import provider_names
-from onnxferry.providers.sessions import open_on_device
-from onnxferry_bench.comparison import absent, checked_batch_sizes, describe_machine
-from onnxferry_bench.contenders import Contender, Runner
-from onnxferry_bench.race import race
+from numpy.typing import NDArray
+
+from onnxferry.arrays import Pixels, with_rows
+from onnxferry.errors import ModelError, SettingError
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.onnx_file import ExternalFile
+from onnxferry.model.plain_onnx import PlainOnnx
+from onnxferry.model.probes import probe_images
+from onnxferry.providers.base import Candidate
+from onnxferry.providers.request import Request
+from onnxferry.session import Session
+from onnxferry.system.machine import describe_machine
+from onnxferry.system.progress import Progress
+from onnxferry_bench.backends.base import Backend, Runner
+from onnxferry_bench.backends.ours import verified_backends
+from onnxferry_bench.comparison import checked_batch_sizes
+from onnxferry_bench.harness.benchmark import run_benchmark
 from onnxferry_bench.results import Comparison
-
-_TOLERANCE = TOLERANCES["int8"]  # The file may be int8.
 
 
 def compare_plain(path: Path, provider: str, batch_sizes: Sequence[int], progress: Progress) -> Comparison:
@@ -33,39 +34,25 @@ def compare_plain(path: Path, provider: str, batch_sizes: Sequence[int], progres
     # Any pixels will do for timing.
     preprocessing = Preprocessing(plain.size, plain.channels, std=[1 / 255 if plain.dtype == "uint8" else 1])
     sizes = checked_batch_sizes([plain.batch] if plain.batch else batch_sizes, preprocessing.shape)
-    named = provider_names(provider)
-    contenders, missing = [], []
-    for name in named or PROVIDERS:
-        row, index = parse_provider(name)
-        try:
-            for device in find_devices(row, index):
-                opener = partial(_open, plain, preprocessing, row.name, device.index)
-                contenders.append(Contender(path.name, device.name, plain.dtype, opener, len(plain.content)))
-        except ProviderError as error:
-            if named:
-                raise ProviderError(f"Cannot use {name}: {error}. {row.remedy}") from error
-            missing.append(name)
-    results, dropped = race(contenders, probe_images(preprocessing.shape), sizes, (), None, progress)
-    if named and dropped:
-        raise ProviderError(f"Cannot use {' '.join(dropped)}")
-    return Comparison(results, sizes, 0, dropped + absent(missing), describe_machine())
+    images, prepare = probe_images(preprocessing.shape), partial(_as_input, plain, preprocessing)
+    example = {plain.input_name: prepare(with_rows(images, plain.batch or len(images)))}
+    file = ExternalFile.checked_on(path.name, plain.content, example)
+
+    def backend_for(candidate: Candidate, name: str) -> Backend:
+        return Backend(
+            path.name, candidate.device.name, plain.dtype, partial(_open, file, name, prepare), len(plain.content)
+        )
+
+    progress("Checking providers", 0, 0)
+    backends, left_out = verified_backends([file], provider, backend_for)
+    results, dropped = run_benchmark(backends, images, sizes, (), None, progress)
+    return Comparison(results, sizes, 0, left_out + dropped, describe_machine())
 
 
-def _open(plain: PlainOnnx, preprocessing: Preprocessing, provider: str, index: int) -> Runner:
-    (device,) = find_devices(PROVIDERS[provider], index)
-    if provider == "cpu":
-        session = open_session(plain.content, session_options(usable_cpus()))
-    elif provider == "npu" and (plain.batch != 1 or "fp32" not in device.kinds):
-        raise ProviderError("the NPU needs a file made for it: export this one with --target ryzen-ai")
-    else:
-        session = open_on_device(device, plain.content, [(device.ort_name, dict(device.options))], None, True)
-        probes = preprocessing.normalise(probe_images(preprocessing.shape))
-        probes = probes[[row % len(probes) for row in range(plain.batch or len(probes))]]
-        expected, found = plain.scores(probes), session.run(None, {plain.input_name: plain.arrange(probes)})[0]
-        placement.share_on_device(session)
-        if probe_error(found.reshape(expected.shape), expected, float(expected.max() - expected.min())) > _TOLERANCE:
-            raise ProviderError("its answers differ from the CPU's")
-    return Runner(
-        lambda batch: session.run(None, {plain.input_name: batch})[0],
-        lambda pixels: plain.arrange(preprocessing.normalise(pixels)),
-    )
+def _as_input(plain: PlainOnnx, preprocessing: Preprocessing, pixels: Pixels) -> NDArray[Any]:
+    return plain.arrange(preprocessing.normalise(pixels))
+
+
+def _open(file: ExternalFile, provider: str, prepare: Callable[[Pixels], NDArray[Any]]) -> Runner:
+    session, (name,) = Session([file], Request.of(provider)), file.signature.inputs
+    return Runner(session.run, lambda pixels: {name: prepare(pixels)})

@@ -1,14 +1,13 @@
 """What a benchmark found, as data."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnxferry_bench.disturbance import Round, failure, sound_rounds
-
-MOST_POINTS_LOST = 0.5
+from onnxferry_bench.predictions import Predictions
 
 
 class SpeedUp(NamedTuple):
@@ -57,7 +56,9 @@ class Result:
     default: bool = False
     """Whether it is what a `Classifier` with default settings runs."""
     less_accurate: bool = False
-    """Whether it is more than `MOST_POINTS_LOST` below the first result."""
+    """Whether it is more than `MAX_DROP` below the first result."""
+    predictions: Predictions | None = field(default=None, repr=False, compare=False)
+    """For each image that the answers were compared on. JSON leaves them out."""
 
     def timing(self, batch: int) -> Timing:
         return next(timing for timing in self.timings if timing.batch == batch)
@@ -114,4 +115,7 @@ class Comparison:
         return min(peers, key=lambda peer: peer.timing(batch).p50, default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"timing_failure": self.timing_failure, **asdict(self)}
+        fields = asdict(replace(self, results=[replace(result, predictions=None) for result in self.results]))
+        for result in fields["results"]:
+            del result["predictions"]
+        return {"timing_failure": self.timing_failure, **fields}

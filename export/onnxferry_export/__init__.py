@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from onnxferry.errors import needs_extra
-from onnxferry.ort import onnxruntime
+from onnxferry.system.ort import onnxruntime
 
 if TYPE_CHECKING:
     from onnxferry_export.pipeline import ExportResult, export

@@ -27,7 +27,7 @@ class LeftOutError(ExportError):
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Silence exporters and quantisers, which print, warn and log even when all is well."""
+    """Silence exporters and quantizers, which print, warn and log even when all is well."""
     disabled = logging.root.manager.disable
     handlers = logging.root.handlers[:]
     logging.disable(logging.CRITICAL)

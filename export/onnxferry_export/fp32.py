@@ -7,20 +7,25 @@ import onnx_ir as ir
 from onnxscript import optimizer
 
 from onnxferry.arrays import Floats, Pixels
-from onnxferry.plain_onnx import PlainOnnx
-from onnxferry.preprocessing import Preprocessing
-from onnxferry.providers.trial import describe_failure
-from onnxferry_export.adopt import adopt
-from onnxferry_export.capture import Scores, capture
-from onnxferry_export.ending import ROUNDING, Ending
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.plain_onnx import PlainOnnx
+from onnxferry.system.ort import describe_failure
+from onnxferry_export.conversion.capture import ScoreModule, capture
+from onnxferry_export.conversion.import_onnx import import_onnx
+from onnxferry_export.conversion.interface import (
+    require_matching_labels,
+    set_logits_output,
+    set_pixel_input,
+    set_rgb_input,
+)
+from onnxferry_export.conversion.output_ops import ROUNDING, OutputOps
+from onnxferry_export.conversion.outputs import infer_output_format
 from onnxferry_export.errors import ExportError, quietly
-from onnxferry_export.graph import tidy, to_bytes
-from onnxferry_export.interface import give_logits, require_matching_labels, take_pixels, take_rgb
-from onnxferry_export.opset import to_opset_17
-from onnxferry_export.outputs import read_outputs
-from onnxferry_export.parity import check_parity, parity_images, varied_scores
+from onnxferry_export.graph.editing import clean_up, to_bytes
+from onnxferry_export.graph.opset import to_opset_17
+from onnxferry_export.graph.running import Runner, cpu_runner
 from onnxferry_export.rewrites import EXACT, rewrite
-from onnxferry_export.running import Runner, cpu_runner
+from onnxferry_export.verify.parity import check_parity, parity_images, varied_scores
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Fp32:
 class Source:
     """The original, and how its user feeds and reads it."""
 
-    model: Scores | PlainOnnx
+    model: ScoreModule | PlainOnnx
     channel_order: str
     outputs: str | None
 
@@ -52,23 +57,23 @@ def make_fp32(source: Source, classes: int, preprocessing: Preprocessing, real: 
     if not np.isfinite(scores).all():
         raise ExportError("The original model returns NaN or infinity, so there is nothing sound to export.")
     if isinstance(source.model, PlainOnnx):
-        graph = adopt(source.model, preprocessing, scores.shape[1])
+        graph = import_onnx(source.model, preprocessing, scores.shape[1])
     else:
         graph = capture(source.model, preprocessing.shape)
     with quietly():
-        core = tidy(to_opset_17(optimizer.optimize(graph)))
-    ending = Ending.of(core)
+        core = clean_up(to_opset_17(optimizer.optimize(graph)))
+    output_ops = OutputOps.of(core)
     varied = np.concatenate([scores, varied_scores(source.scores, preprocessing, inputs)])
-    reading = read_outputs(varied, ending, source.outputs)
-    give_logits(core, reading, scores.shape[1])
+    output_format = infer_output_format(varied, output_ops, source.outputs)
+    set_logits_output(core, output_format, scores.shape[1])
     if source.channel_order == "bgr":
-        take_rgb(core)
-    model = rewrite(tidy(core), EXACT).clone()
-    take_pixels(model, preprocessing)
+        set_rgb_input(core)
+    model = rewrite(clean_up(core), EXACT).clone()
+    set_pixel_input(model, preprocessing)
     rewrite(model, EXACT)
     try:
         run = cpu_runner(to_bytes(model), preprocessing.size)
     except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
         raise ExportError(f"ONNX Runtime cannot open the exported graph: {describe_failure(error)}.") from error
-    is_rounded = scores.shape[1] > 1 and bool(ending.operators & (ROUNDING | {"Cast"}))
-    return Fp32(model, core, run, check_parity(run, images, scores, reading, is_rounded))
+    is_rounded = scores.shape[1] > 1 and bool(output_ops.operators & (ROUNDING | {"Cast"}))
+    return Fp32(model, core, run, check_parity(run, images, scores, output_format, is_rounded))

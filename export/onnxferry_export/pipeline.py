@@ -12,49 +12,53 @@ from torch import nn
 
 from onnxferry.data import Dataset, load_data
 from onnxferry.errors import SettingError, require_choice
-from onnxferry.labels import checked_labels
-from onnxferry.metadata import CHANNEL_ORDERS, FILE_NAMES, OUTPUT_KINDS, TARGETS, ModelInfo
-from onnxferry.model_files import Model
-from onnxferry.output_lock import output_lock
-from onnxferry.plain_onnx import PlainOnnx
-from onnxferry.preprocessing import Preprocessing
-from onnxferry.probes import probe_error, probe_images
-from onnxferry.progress import Progress, silent
-from onnxferry.runs import CHECKPOINT_NAME
-from onnxferry.storage import StrPath
-from onnxferry_export.capture import Scores
-from onnxferry_export.confidence import fit_temperature
-from onnxferry_export.end_to_end import check_end_to_end
-from onnxferry_export.errors import ExportError, LeftOutError
-from onnxferry_export.evidence import Evidence, gather
-from onnxferry_export.folder import check_model_folder, earlier_export, set_aside, write_model_folder
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.folder import ExportedModel
+from onnxferry.model.labels import checked_labels
+from onnxferry.model.metadata import CHANNEL_ORDERS, OUTPUT_KINDS, ModelInfo
+from onnxferry.model.plain_onnx import PlainOnnx
+from onnxferry.model.probes import probe_error, probe_images
+from onnxferry.model.runs import CHECKPOINT_NAME
+from onnxferry.model.variants import MAX_DROP, TARGETS, VARIANTS, required_for
+from onnxferry.system.output_lock import output_lock
+from onnxferry.system.progress import Progress, silent
+from onnxferry.system.storage import StrPath
+from onnxferry_export.builders import BUILDERS, Inputs
+from onnxferry_export.conversion.capture import ScoreModule
+from onnxferry_export.conversion.self_description import channel_order_of, require_consistent
+from onnxferry_export.errors import ExportError
 from onnxferry_export.fp32 import Fp32, Source, make_fp32
-from onnxferry_export.gate import DEFAULT_MAX_DROP, Baseline, Gate
-from onnxferry_export.npu import for_one_image, missing_quark, obstacles, refused_operators
-from onnxferry_export.parity import parity_images
+from onnxferry_export.graph.finalize import finalize
+from onnxferry_export.graph.running import cpu_runner
+from onnxferry_export.lossy_files import Gated, build_all, gate_for, without_data
 from onnxferry_export.provenance import Provenance
-from onnxferry_export.running import cpu_runner, run_all
-from onnxferry_export.sanity import require_better_than_chance
-from onnxferry_export.sealing import seal
-from onnxferry_export.self_description import channel_order_of, require_consistent
-from onnxferry_export.variants import VARIANTS, Inputs, calibrated, make_variant, with_views
+from onnxferry_export.verify.chance import require_better_than_chance
+from onnxferry_export.verify.end_to_end import check_end_to_end
+from onnxferry_export.verify.parity import parity_images
+from onnxferry_export.verify.splits import make_splits
+from onnxferry_export.writer import check_model_folder, earlier_export, replace_export
 
 _SAME_MODEL = 1e-5
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(frozen=True)
 class ExportResult:
     folder: Path
     parity_error: float
     """The largest difference between `model.onnx` and the original, as a share of the outputs' range."""
-    files: dict[str, ModelInfo]
-    """By kind: `fp32`, and those of `int8`, `fp16` and `npu` that passed the gate."""
+    model: ExportedModel
+    """What the folder now holds."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Why each other kind is not there."""
     errors: dict[str, str] = field(default_factory=dict)
     """What another program said, where one failed to make a kind. It may hold paths, so no file gets it."""
+
+    @property
+    def files(self) -> dict[str, ModelInfo]:
+        """By kind: `fp32`, and each other that passed the gate."""
+        return {file.info.kind: file.info for file in self.model.files}
 
 
 def export(
@@ -66,7 +70,7 @@ def export(
     data: StrPath | Dataset | None = None,
     data_dir: StrPath | None = None,
     target: str = "any",
-    max_drop: float = DEFAULT_MAX_DROP,
+    max_drop: float = MAX_DROP,
     outputs: str | None = None,
     channel_order: str | None = None,
     checkpoint: StrPath | None = None,
@@ -101,15 +105,16 @@ def export(
         dataset = None if data is None else load_data(data, data_dir, progress)
         if dataset and preprocessing.white_level is None and provenance.header is None:
             preprocessing = replace(preprocessing, white_level=dataset.white_level)
-        evidence = dataset and gather(dataset, labels, preprocessing, provenance.trained_on, progress)
-        real = evidence.calibration if evidence else None
+        splits = dataset and make_splits(dataset, labels, preprocessing, provenance.trained_on, progress)
+        real = splits.calibration if splits else None
 
         progress("Exporting fp32", 0, 0)
-        source = Source(module if isinstance(module, PlainOnnx) else Scores(module), channel_order, outputs)
+        source = Source(module if isinstance(module, PlainOnnx) else ScoreModule(module), channel_order, outputs)
         fp32 = make_fp32(source, len(labels), preprocessing, real)
-        if target == "ryzen-ai" and (refusal := refused_operators(for_one_image(fp32.core))):
-            raise ExportError(f"This model cannot meet --target ryzen-ai: {refusal}.")
-        used = dataset if evidence else None
+        for variant in required_for(target):
+            if refusal := BUILDERS[variant.kind].unsupported(fp32.core):
+                raise ExportError(f"This model cannot meet --target {target}: {refusal}.")
+        used = dataset if splits else None
         info = ModelInfo(
             uuid.uuid4().hex,
             "fp32",
@@ -119,44 +124,62 @@ def export(
             trained_on=used.fingerprint if used else provenance.training_data,
             origin=provenance.origin(used, channel_order),
         )
-        check_end_to_end(seal(fp32.model, info), source.model.scores, real, channel_order, outputs)
+        check_end_to_end(finalize(fp32.model, info).content, source.model.scores, real, channel_order, outputs)
 
-        result, earlier = ExportResult(folder, fp32.parity_error, {"fp32": info}), earlier_export(folder)
-        contents: dict[str, bytes] = {}
-        if dataset and evidence:
+        earlier = earlier_export(folder)
+        if dataset and splits:
+            inputs = gate_for(fp32, info, splits, max_drop)
             # Weights that were trained on these very labels cannot be wired to them wrongly.
-            to_check = None if provenance.was_labelled_by(dataset) else dataset.name
-            contents = _add_variants(result, fp32, evidence, max_drop, to_check, progress)
-        elif target != "ryzen-ai" and earlier and _has_more_of_the_same(earlier, info, fp32, provenance):
+            if not provenance.was_labelled_by(dataset):
+                _require_better_than_chance(inputs, dataset.name)
+            gated = build_all(inputs, progress)
+        elif earlier and not required_for(target) and _has_more_of_the_same(earlier, info, fp32, provenance):
             _log.warning("%s holds this very model already, checked on images, so it stays as it is.", folder)
-            return replace(result, files={file.info.kind: file.info for file in earlier.files})
+            return ExportResult(folder, fp32.parity_error, earlier)
         else:
-            result.left_out = dict.fromkeys(VARIANTS, "there were no images to check it on")
-            result.left_out["npu"] = ", and ".join([result.left_out["npu"], *obstacles(for_one_image(fp32.core))])
-        if target == "ryzen-ai" and "npu" in result.left_out:
-            reason = ". ".join(filter(None, [result.left_out["npu"], result.errors.get("npu", "").rpartition("\n")[2]]))
-            raise ExportError(f"The NPU's file, which --target ryzen-ai requires, failed: {reason}.")
-        notes = [f"{FILE_NAMES[kind]} is left out: {reason}." for kind, reason in result.left_out.items()]
-        result.files["fp32"].notes.extend(notes)
-        contents["fp32"] = seal(fp32.model, result.files["fp32"])
-        provenance.note_export(info.export_id, evidence.used if evidence else {})
-        if earlier and (lost := [file.name for file in earlier.files if file.info.kind not in contents]):
-            copy = set_aside(earlier, folder)
-            _log.warning("This export has no %s, so the earlier one is kept in %s.", " or ".join(lost), copy)
-        write_model_folder(folder, contents)
-    return result
+            gated = without_data(fp32, info)
+        model = _assembled(fp32, gated, target, folder)
+        provenance.note_export(info.export_id, splits.used if splits else {})
+        replace_export(folder, earlier, model)
+    left_out = {kind: str(error) for kind, error in gated.left_out.items()}
+    errors = {kind: error.detail for kind, error in gated.left_out.items() if error.detail}
+    return ExportResult(folder, fp32.parity_error, model, left_out, errors)
 
 
 def check_target(target: str, has_data: bool) -> None:
     """Refuse, before any work, a target that cannot be met."""
     require_choice("target", target, TARGETS)
-    if target == "ryzen-ai" and (reason := missing_quark()):
-        raise ExportError(f"--target ryzen-ai requires the NPU's file, and {reason}.")
-    if target == "ryzen-ai" and not has_data:
-        raise SettingError("--target ryzen-ai needs --data, to calibrate and check the NPU's file.")
+    for variant in required_for(target):
+        if reason := BUILDERS[variant.kind].missing_tool():
+            raise ExportError(f"--target {target} requires {variant.file_name}, and {reason}.")
+        if not has_data:
+            raise SettingError(f"--target {target} needs --data, to calibrate and check {variant.file_name}.")
 
 
-def _has_more_of_the_same(earlier: Model, info: ModelInfo, fp32: Fp32, provenance: Provenance) -> bool:
+def _require_better_than_chance(inputs: Inputs, data_name: str) -> None:
+    splits, task = inputs.splits, inputs.info.task
+    if splits.targets is not None and splits.calibration_targets is not None:
+        held_out = inputs.gate.baseline.answers[: inputs.gate.count]
+        calibration = task.answers(inputs.fp32.run(splits.calibration))
+        # Alone too, since a model that has learned its training images by heart would pass on those.
+        for answers, targets in (
+            (np.concatenate([held_out, calibration]), np.concatenate([splits.targets, splits.calibration_targets])),
+            (held_out, splits.targets),
+        ):
+            require_better_than_chance(answers, targets, inputs.info.labels, data_name)
+
+
+def _assembled(fp32: Fp32, gated: Gated, target: str, folder: Path) -> ExportedModel:
+    for variant in required_for(target):
+        if error := gated.left_out.get(variant.kind):
+            reason = ". ".join(filter(None, [str(error), error.detail.rpartition("\n")[2]]))
+            raise ExportError(f"{variant.file_name}, which --target {target} requires, failed: {reason}.")
+    notes = [f"{VARIANTS[kind].file_name} is left out: {error}." for kind, error in gated.left_out.items()]
+    main = finalize(fp32.model, replace(gated.info, notes=gated.info.notes + notes))
+    return ExportedModel((main, *gated.files), folder=folder.resolve())
+
+
+def _has_more_of_the_same(earlier: ExportedModel, info: ModelInfo, fp32: Fp32, provenance: Provenance) -> bool:
     """Whether `earlier` is this very model, exported with data."""
     old, size = earlier.info, info.preprocessing.size
     # The white level came from that data.
@@ -172,33 +195,3 @@ def _has_more_of_the_same(earlier: Model, info: ModelInfo, fp32: Fp32, provenanc
     return (
         probe_error(cpu_runner(earlier.files[0].content, size)(images), expected, float(np.ptp(expected))) < _SAME_MODEL
     )
-
-
-def _add_variants(
-    result: ExportResult, fp32: Fp32, evidence: Evidence, max_drop: float, data_to_check: str | None, progress: Progress
-) -> dict[str, bytes]:
-    """Calibrate the fp32 file, try each other kind, and note all in `result`. Returns the new files."""
-    info, count, temperature = result.files["fp32"], len(evidence.gate), 1.0
-    logits = with_views(run_all(fp32.run, evidence.gate.batches()), fp32.run, evidence)
-    if evidence.targets is not None and evidence.calibration_targets is not None:
-        temperature = fit_temperature(logits[:count], evidence.targets, evidence.is_held_out)
-        if data_to_check:
-            chosen = np.concatenate([logits[:count].argmax(axis=1), fp32.run(evidence.calibration).argmax(axis=1)])
-            targets = np.concatenate([evidence.targets, evidence.calibration_targets])
-            require_better_than_chance(chosen, targets, info.labels, data_to_check)
-    gate = Gate(Baseline(logits, temperature), count, evidence.targets, info.labels, max_drop, evidence.is_held_out)
-    unseen = "No accuracy is given, since the weights may have been trained on the images that the gate had."
-    result.files["fp32"] = replace(calibrated(info, logits, gate), notes=[unseen] * (not evidence.is_held_out))
-    contents = {}
-    for kind in VARIANTS:
-        progress(f"Exporting {kind}", 0, 0)
-        try:
-            contents[kind], result.files[kind] = make_variant(kind, Inputs(fp32, info, evidence, gate))
-        except LeftOutError as error:
-            result.left_out[kind] = str(error)
-            if error.detail:
-                result.errors[kind] = error.detail
-                _log.warning(
-                    "%s is left out: %s.\n%s", FILE_NAMES[kind], error, error.detail, extra={"is_quoting": True}
-                )
-    return contents

@@ -13,8 +13,8 @@ from onnxferry.arrays import Flags
 from onnxferry.data import Dataset, Samples
 from onnxferry.data.seen import Record, Role, in_record, load_record, new_record, run_with_record, save_record
 from onnxferry.errors import OutputError
-from onnxferry.metadata import Origin
-from onnxferry.runs import CheckpointHeader, remember_run
+from onnxferry.model.metadata import Origin
+from onnxferry.model.runs import CheckpointHeader, remember_run
 from onnxferry_train.weights import read_state_dict, weights_digest
 
 _log = logging.getLogger(__name__)

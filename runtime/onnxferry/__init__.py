@@ -4,8 +4,8 @@ import logging
 
 from onnxferry.classifier import Classifier
 from onnxferry.errors import OnnxFerryError
+from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.prediction import Failure, Prediction
-from onnxferry.preprocessing import Preprocessing
 
 __all__ = ["Classifier", "Failure", "OnnxFerryError", "Prediction", "Preprocessing"]
 

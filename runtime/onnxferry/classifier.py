@@ -1,36 +1,27 @@
 """The class that an app embeds."""
 
-import ctypes
-import logging
 import os
 import sys
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from PIL import Image
 
-from onnxferry.arrays import UINT8, Floats, Pixels
-from onnxferry.cpus import usable_cpus
-from onnxferry.errors import ImageError, InstallError, OnnxFerryError, ProviderError, SettingError
-from onnxferry.images import ImageSource
-from onnxferry.metadata import ModelInfo
-from onnxferry.model_files import Model, read_model
-from onnxferry.parallel import chunked, map_ahead
+from onnxferry.arrays import UINT8, Floats, Pixels, Tensors
+from onnxferry.errors import ImageError, InstallError, OnnxFerryError, SettingError
+from onnxferry.image.decoding import ImageSource
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.folder import ExportedModel, ModelFile, read_model
+from onnxferry.model.metadata import ModelInfo
 from onnxferry.prediction import Failure, Prediction, Scores
-from onnxferry.preprocessing import Preprocessing
-from onnxferry.providers.base import Candidate
-from onnxferry.providers.selection import Choice, Request, choose, provider_names
-from onnxferry.providers.trial import describe_failure
-from onnxferry.storage import StrPath, cache_folder
+from onnxferry.providers.request import Request
+from onnxferry.session import Session
+from onnxferry.system.parallel import chunked, map_ahead
+from onnxferry.system.storage import StrPath, cache_folder
 
 _IMAGES_PER_TASK = 8
-
-_log = logging.getLogger(__name__)
 
 
 class Classifier:
@@ -48,7 +39,7 @@ class Classifier:
 
     def __init__(
         self,
-        model: StrPath | bytes | Model,
+        model: StrPath | bytes | ExportedModel,
         provider: str | Sequence[str] = "auto",
         precision: str = "auto",
         goal: str = "latency",
@@ -57,25 +48,15 @@ class Classifier:
         cache_dir: StrPath | None = None,
         probe_timeout: float | None = None,
     ) -> None:
-        request = Request(
-            provider_names(provider),
-            precision,
-            goal,
-            usable_cpus() if threads is None else threads,
-            Path(cache_dir or cache_folder()).absolute(),
-            probe_timeout,
-        )
-        self._model = model if isinstance(model, Model) else read_model(model)
-        self._request = request
+        request = Request.of(provider, precision, goal, threads, cache_dir, probe_timeout)
+        self._model = read_model(model)
         self._shape = self._model.info.preprocessing.shape
         self._apply = self._model.info.preprocessing.apply
-        self._lock = threading.Lock()
-        self._closed = False
-        self._choice: Choice | None = choose(self._model, request)
-        _instances.add(self)
+        self._session = Session(self._model.files, request)
+        self._dispatch: Callable[..., tuple[Tensors, Any]] = self._session.dispatch  # Its files are our ModelFiles.
 
     @property
-    def model(self) -> Model:
+    def model(self) -> ExportedModel:
         """The files that it was opened with."""
         return self._model
 
@@ -90,47 +71,44 @@ class Classifier:
     @property
     def provider(self) -> str:
         """The device that runs the model, such as `cpu` or `cuda:1`."""
-        return self._chosen().candidate.device.name
+        return self._session.candidate.device.name
 
     @property
     def precision(self) -> str:
-        return self._chosen().candidate.precision
+        return self._session.candidate.precision
 
     @property
     def info(self) -> ModelInfo:
         """The metadata of the file that runs."""
-        return self._chosen().candidate.file.info
+        return cast(ModelFile, self._session.candidate.file).info
 
     def explain(self) -> str:
         """What runs the model, and the verdict on every candidate."""
-        choice = self._chosen()
-        candidate = choice.candidate
-        lines = [f"Running {candidate.file.name} on {candidate.device.name} ({candidate.device.description})."]
-        lines += [f"{'*' if each.candidate is candidate else '-'} {each}" for each in choice.verdicts]
-        return "\n".join(lines + [f"- Ignored: {reason}" for reason in self._model.ignored])
+        return "\n".join([self._session.explain(), *(f"- Ignored: {reason}" for reason in self._model.ignored)])
 
     def logits(self, batch: Pixels) -> Floats:
         """Run uint8 [N, H, W, C] pixels, already at the model's size, to float32 [N, classes]."""
         self._check(batch, "logits")
-        return self._run(batch)[0] if len(batch) else self._no_logits()
+        return self._dispatch((batch,))[0][0] if len(batch) else self._no_logits()
 
     def score(self, batch: Pixels, *, alone: bool = False) -> Scores:
         """As `logits`, with what ran this very batch. `alone` keeps to the calling thread, as `predict_batch` does."""
         self._check(batch, "score")
-        logits, choice = self._run(batch, alone) if len(batch) else (self._no_logits(), self._chosen())
-        ran = choice.candidate
-        return Scores(logits, ran.device.name, ran.precision, ran.file.info)
+        (logits,), ran = (
+            self._dispatch((batch,), alone) if len(batch) else ((self._no_logits(),), self._session.candidate)
+        )
+        return Scores(logits, ran.device.name, ran.precision, cast(ModelFile, ran.file).info)
 
     def predict(self, image: ImageSource) -> Prediction:
         """Classify a path, bytes, a binary file, a Pillow image, or an RGB or grey uint8 array."""
-        logits, choice = self._run(self._apply(image)[None])
-        return Prediction(image, logits[0], choice.candidate.file.info)
+        (logits,), ran = self._dispatch((self._apply(image)[None],))
+        return Prediction(image, logits[0], ran.file.info)
 
     def predict_many(self, images: Iterable[ImageSource]) -> Iterator[Prediction | Failure]:
         """Classify lazily and in order, reading a few images a thread ahead. A bad one yields a Failure."""
         if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
             raise SettingError("predict_many takes a list or iterator of images; for one image, use predict.")
-        threads, count = self._request.threads, len(images) if isinstance(images, Sized) else sys.maxsize
+        threads, count = self._session.request.threads, len(images) if isinstance(images, Sized) else sys.maxsize
         # A short list still uses every core: one image through the pool, and a few with a thread each.
         size, work = min(_IMAGES_PER_TASK, -(-count // threads)), partial(self._predict_task, alone=count > 1)
         tasks = chunked(((image, self._reader(image)) for image in images), size)
@@ -142,8 +120,7 @@ class Classifier:
 
     def close(self) -> None:
         """Release the sessions and their threads."""
-        with self._lock:
-            self._closed, self._choice = True, None
+        self._session.close()
 
     def __enter__(self) -> Self:
         return self
@@ -153,7 +130,7 @@ class Classifier:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The receiving machine chooses its own device, and has its own cache folder unless one was given.
-        asked = self._request
+        asked = self._session.request
         cache_dir = None if asked.cache_dir == cache_folder().absolute() else asked.cache_dir
         reopen = partial(Classifier, cache_dir=cache_dir, probe_timeout=asked.probe_timeout)
         return reopen, (self._model, asked.providers or "auto", asked.precision, asked.goal, asked.threads)
@@ -185,56 +162,11 @@ class Classifier:
         decoded = [read() for _, read in task]
         readable = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
         if readable:
-            logits, choice = self._run(np.stack(readable), alone)
+            (logits,), ran = self._dispatch((np.stack(readable),), alone)
             rows = iter(logits)
         return [
             Failure(source, pixels)
             if isinstance(pixels, OnnxFerryError)
-            else Prediction(source, next(rows), choice.candidate.file.info)
+            else Prediction(source, next(rows), ran.file.info)
             for (source, _), pixels in zip(task, decoded, strict=True)
         ]
-
-    def _run(self, batch: Pixels, alone: bool = False, failed: Sequence[Candidate] = ()) -> tuple[Floats, Choice]:
-        choice = self._choice or self._chosen()
-        try:
-            return (choice.engine.run_alone(batch) if alone else choice.engine.run(batch)), choice
-        except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
-            self._replace(choice, error, failed)
-        return self._run(batch, alone, (*failed, choice.candidate))
-
-    def _replace(self, lost: Choice, error: Exception, failed: Sequence[Candidate]) -> None:
-        """Choose again after a device fails. It gets one more chance, as it may only have slept."""
-        name = lost.candidate.device.name
-        problem = f"{name} failed while running the model: {describe_failure(error)}"
-        if name == "cpu":
-            raise ProviderError(f"{problem}.") from error
-        with self._lock:
-            if len(self._request.providers) == 1:
-                self._choice = None
-                raise ProviderError(f"{problem}. The next call opens it again.") from error
-            if self._choice is lost:
-                self._choice = None
-                avoid = [*failed, lost.candidate] if lost.candidate in failed else ()
-                self._choice = choose(self._model, self._request, avoid)
-                _log.warning("%s. Now using %s.", problem, self._choice.candidate.device.name)
-
-    def _chosen(self) -> Choice:
-        with self._lock:
-            if self._closed:
-                raise SettingError("This Classifier is closed.")
-            self._choice = self._choice or choose(self._model, self._request)
-            return self._choice
-
-
-_instances: "weakref.WeakSet[Classifier]" = weakref.WeakSet()
-
-
-def _reopen_after_fork() -> None:
-    for classifier in _instances:
-        # A session's threads do not survive a fork, and freeing it would wait for them for ever.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(classifier._choice))
-        classifier._choice, classifier._lock = None, threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reopen_after_fork)

@@ -1,6 +1,5 @@
 """What a `Classifier` returns for one image, or one batch."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from onnxferry.arrays import Floats
 from onnxferry.errors import OnnxFerryError, SettingError
-from onnxferry.images import ImageSource
-from onnxferry.metadata import ModelInfo
+from onnxferry.image.decoding import ImageSource
+from onnxferry.model.metadata import ModelInfo
 
 
 class Prediction:
@@ -20,7 +19,7 @@ class Prediction:
     def __init__(self, source: ImageSource, logits: Floats, info: ModelInfo) -> None:
         self.source = source
         self.logits = logits
-        self.label: str = info.labels[logits.argmax()]
+        self.label: str = info.labels[info.task.answers(logits)]
         self._info = info
 
     @property
@@ -48,10 +47,7 @@ class Prediction:
         return [(self._info.labels[index], odds[index] / total) for index in best]
 
     def _odds(self) -> list[float]:
-        """Each class's probability over the best one's. For a small model, NumPy's calls would take longer."""
-        logits, temperature = self.logits.tolist(), self._info.temperature
-        largest = max(logits)
-        return [math.exp((logit - largest) / temperature) for logit in logits]
+        return self._info.task.odds(self.logits.tolist(), self._info.temperature)
 
     def __repr__(self) -> str:
         return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f}, unfamiliar={self.unfamiliar})"

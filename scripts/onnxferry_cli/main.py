@@ -10,7 +10,7 @@ import sys
 
 import click
 
-from onnxferry_cli.text import printable
+from onnxferry.system.terminal import printable
 
 COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect", "bundle", "serve")
 _LOGGERS = ("onnxferry", "onnxferry_train", "onnxferry_export", "onnxferry_bench")

@@ -10,10 +10,10 @@ from typing import Any, TypeVar, get_args
 import click
 
 from onnxferry.errors import SettingError
-from onnxferry.metadata import TARGETS
-from onnxferry.preprocessing import Resize, Style
+from onnxferry.image.preprocessing import Resize, Style
+from onnxferry.model.variants import MAX_DROP, PRECISIONS, TARGETS
 from onnxferry.providers.registry import PROVIDERS, parse_provider
-from onnxferry.providers.selection import GOALS, PRECISIONS, provider_names
+from onnxferry.providers.request import GOALS, provider_names
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -111,7 +111,7 @@ gate_options = together(
     click.option(
         "--max-drop",
         type=click.FloatRange(0, 100),
-        default=0.5,
+        default=MAX_DROP,
         show_default=True,
         metavar="POINTS",
         help="The accuracy that a smaller file may lose.",

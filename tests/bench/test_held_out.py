@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import cli, save, with_metadata
 from support.pictures import ALTERATIONS, COLOURS, colour_folders, scene, scene_folders
 from torch import nn
 
 from onnxferry import Classifier, OnnxFerryError, Preprocessing
 from onnxferry.data import load_data
-from onnxferry.model_files import read_model
+from onnxferry.model.folder import read_model
 from onnxferry_bench import compare, evaluate
 from onnxferry_export import export
+from onnxferry_train import load_checkpoint
 
 QUICK = ("--recipe", "fast", "--model", "compact", "--size", 16, "--epochs", 2)
 
@@ -110,12 +112,24 @@ def test_a_model_that_has_left_its_run_gets_a_held_out_score_or_none(trained, tm
         scored(model, tmp_path / "resplit")
 
 
-def test_weights_that_start_from_another_run_have_seen_its_images(trained, tmp_path):
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_weights_that_start_from_another_run_have_seen_its_images(trained, tmp_path, is_copied):
     run, photos, held_out = trained
     more = scene_folders(tmp_path / "more", 20, seed=2)
-    succeeds("train", more, "--out", tmp_path / "run", "--weights", run / "checkpoint.safetensors", *QUICK)
+    weights = run / "checkpoint.safetensors"
+    weights = shutil.copy(weights, tmp_path / "copy.safetensors") if is_copied else weights
+    succeeds("train", more, "--out", tmp_path / "run", "--weights", weights, *QUICK)
     succeeds("export", tmp_path / "run")
     assert scored(tmp_path / "run", photos)[1] == held_out
+
+
+def test_weights_with_no_record_are_not_called_held_out(trained, tmp_path):
+    run, photos, held_out = trained
+    torch.save(load_checkpoint(run).module.state_dict(), tmp_path / "bare.pt")
+    succeeds("train", photos, "--out", tmp_path / "run", "--weights", tmp_path / "bare.pt", *QUICK)
+    succeeds("export", tmp_path / "run", "--data", photos)
+    evaluation, contents = scored(tmp_path / "run", photos)
+    assert (evaluation.held_out, contents) == (None, held_out)
 
 
 def test_the_tutorial_recipe_gets_no_accuracy_from_the_images_that_it_trained_on(trained, tmp_path):

@@ -6,14 +6,14 @@ import torch
 from support import cli, synthetic_report
 from torch import nn
 
-from onnxferry.model_files import read_model
+from onnxferry.model.folder import read_model
 from onnxferry_bench import evaluate
 from onnxferry_bench.report import write_report
+from onnxferry_bench.report.activation_maps import activation_maps
 from onnxferry_bench.report.confusion import confusion
 from onnxferry_train import load_checkpoint
-from onnxferry_train.activation_maps import activation_maps
 
-ALWAYS = ["verdict", "samples", "confusion", "classes", "right", "mistakes", "disagreement", "calibration"]
+ALWAYS = ["verdict", "samples", "confusion", "classes", "right", "mistakes", "calibration"]
 
 
 def sections(path):
@@ -54,10 +54,10 @@ def test_a_checkpoint_adds_curves_and_maps(run, model, classifier, sample, tmp_p
     assert {address[:5] for address in re.findall(r'(?:src|href)="([^#][^"]*)"', text)} == {"data:"}
 
 
-def test_evaluate_writes_a_report_but_not_over_a_strangers_file(model, tmp_path):
+def test_evaluate_writes_a_report_but_not_over_someone_elses_file(model, tmp_path):
     alone, path = shutil.copytree(model, tmp_path / "model"), tmp_path / "r.html"
     assert cli("evaluate", alone, "fashion-sample", "--report", path).exit_code == 0
-    assert sections(path) == {*ALWAYS, "speed"}
+    assert sections(path) == {*ALWAYS, "speed", "disagreement"}
     path.write_text("mine")
     assert cli("evaluate", alone, "fashion-sample", "--report", path).exit_code == 1
     assert path.read_text() == "mine"
@@ -70,12 +70,12 @@ def test_names_stay_text(classifier, sample, tmp_path):
     assert '"onerror=' not in text
 
 
-def test_the_activation_map_points_at_the_evidence():
+def test_the_activation_map_points_at_the_saliency():
     module = nn.Sequential(
         nn.Conv2d(1, 1, 1, bias=False), nn.ReLU(inplace=True), nn.Flatten(), nn.Linear(64, 2, bias=False)
     )
     with torch.no_grad():
         module[0].weight.fill_(1)
         module[3].weight.copy_(torch.eye(64)[[2 * 8 + 5, 0]] * torch.tensor([[2], [1]]) + 7)
-    (evidence,) = activation_maps(module, np.ones((1, 1, 8, 8), np.float32)).evidence
-    assert np.argwhere(evidence > 0).tolist() == [[2, 5]]
+    (saliency,) = activation_maps(module, np.ones((1, 1, 8, 8), np.float32)).saliency
+    assert np.argwhere(saliency > 0).tolist() == [[2, 5]]

@@ -8,17 +8,18 @@ from pathlib import Path
 import pytest
 
 from onnxferry import Classifier
-from onnxferry.model_files import read_model
-from onnxferry.progress import silent
-from onnxferry_bench import Comparison, Result, cpu_wait, evaluate
-from onnxferry_bench.contenders import Runner
-from onnxferry_bench.cpu_wait import Counters, linux_stolen, linux_waits, wait_share
+from onnxferry.model.folder import read_model
+from onnxferry.system.progress import silent
+from onnxferry_bench import Comparison, Result, evaluate
+from onnxferry_bench.backends.base import Runner
 from onnxferry_bench.disturbance import Round
+from onnxferry_bench.harness import cpu_wait
+from onnxferry_bench.harness.cpu_wait import Counters, linux_stolen, linux_waits, wait_share
+from onnxferry_bench.harness.rounds import RETRY_SECONDS, ROUNDS, run_rounds
+from onnxferry_bench.harness.worker import Child
 from onnxferry_bench.report import write_report
 from onnxferry_bench.results import Timing
-from onnxferry_bench.rounds import RETRY_SECONDS, ROUNDS, run_rounds
-from onnxferry_bench.worker import Bench
-from onnxferry_cli.views import show_comparison
+from onnxferry_cli.output.views import show_comparison
 
 MODEL = Path(__file__).parents[1] / "formats/version-1/model"
 MACHINE = {"cpu": "A CPU", "threads": 2, "versions": {"onnxruntime": "1"}}
@@ -121,9 +122,9 @@ def test_linux_counters_are_read_and_may_be_missing(tmp_path):
 def test_a_turn_carries_its_wait(monkeypatch, oversubscribes, share):
     readings = (Counters(second, 0, {"main": second / 2}) for second in range(4))
     monkeypatch.setattr(cpu_wait, "read_counters", lambda: next(readings))
-    bench = Bench()
-    bench._runner, bench._feeds = Runner(len, oversubscribes=oversubscribes), {1: [0]}
-    assert bench.time(1, 0).wait_share == share
+    child = Child()
+    child._runner, child._feeds = Runner(len, oversubscribes=oversubscribes), {1: [0]}
+    assert child.time(1, 0).wait_share == share
 
 
 def play(busy_until, dies=None):
@@ -157,7 +158,7 @@ def test_retries_end_under_steady_load():
     assert seconds == 2 * ROUNDS * 0.125 + RETRY_SECONDS
 
 
-def test_a_dead_contender_is_not_retried():
+def test_a_dead_backend_is_not_retried():
     timings, seconds = play(0, dies="a")
     assert (list(timings), seconds) == (["b"], (ROUNDS + 1) * 0.125)
 

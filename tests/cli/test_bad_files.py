@@ -59,7 +59,7 @@ CAPPED = """
 import resource, sys
 from onnxferry import Classifier, OnnxFerryError, Preprocessing
 from onnxferry.data import load_data
-from onnxferry.labels import read_labels
+from onnxferry.model.labels import read_labels
 from pathlib import Path
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))

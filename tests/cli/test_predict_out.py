@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 from support import cli, save, with_metadata
 
-from onnxferry.output_lock import output_lock
-from onnxferry_cli.labellers import Local
+from onnxferry.batch.predictors import LocalPredictor
+from onnxferry.system.output_lock import output_lock
 
 
 @pytest.fixture
@@ -26,9 +26,9 @@ def interrupt(predict, monkeypatch):
             yield from islice(rows(self, names, top), after)
             raise KeyboardInterrupt
 
-        rows = Local.rows
+        rows = LocalPredictor.rows
         with monkeypatch.context() as patch:
-            patch.setattr(Local, "rows", some)
+            patch.setattr(LocalPredictor, "rows", some)
             assert predict(*options).exit_code == 1
 
     return run

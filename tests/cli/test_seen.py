@@ -2,7 +2,7 @@ from pathlib import Path
 
 from support import cli, noise, save
 
-from onnxferry.self_test import SELF_TEST_FOLDER as MODEL
+from onnxferry.model.self_test import SELF_TEST_FOLDER as MODEL
 
 
 def test_show_looks_at_each_file_once_overwrites_nothing_and_repeats_nothing(tmp_path, monkeypatch):

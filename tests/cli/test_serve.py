@@ -16,7 +16,7 @@ from tritonclient import http as triton
 from tritonclient.utils import InferenceServerException
 
 SMALL_LIMITS = """
-from onnxferry_cli.server import guard
+from onnxferry.serve import guard
 guard.MAX_BODY_BYTES, guard.MAX_HELD_BYTES, guard.MAX_REQUESTS, guard.BODY_SECONDS = 10_000, 15_000, 3, 3
 """
 

@@ -18,9 +18,9 @@ from support import encoded, noise
 from support.serving import eventually, serving
 
 from onnxferry import Classifier, Preprocessing
-from onnxferry.self_test import SELF_TEST_FOLDER as MODEL
-from onnxferry_cli.server import create_app, pixel_budget
-from onnxferry_cli.server.workers import Workers
+from onnxferry.model.self_test import SELF_TEST_FOLDER as MODEL
+from onnxferry.serve import create_app, pixel_budget
+from onnxferry.serve.workers import Workers
 
 SMALL = encoded(noise(28, 28))
 LARGE = encoded(Image.new("1", (1100, 1000)))
@@ -31,8 +31,8 @@ INFER = "/v2/models/model/infer"
 WATCHED = """
 import os, time
 from pathlib import Path
-from onnxferry import Classifier, classifier
-from onnxferry_cli.server import connections, guard
+from onnxferry import Classifier, session
+from onnxferry.serve import connections, guard
 
 folder = Path(os.environ["WATCHED"])
 connections.HEADER_SECONDS, guard.BODY_SECONDS, guard.MAX_REQUESTS = 0.5, 0.5, 3
@@ -47,7 +47,7 @@ def watched(function):
     return call
 
 if "ORT_DOUBLE" in os.environ:
-    classifier.choose = watched(classifier.choose)
+    session.choose = watched(session.choose)
 else:
     Classifier.score = watched(Classifier.score)
 """
@@ -235,17 +235,17 @@ sys.path.insert(0, {doubles!r})
 import ort_double
 ort_double.install(setattr)
 {WATCHED}
-run = Classifier._run
+run = session.Session.dispatch
 
 def late(*arguments):
     result = run(*arguments)
-    if result[1].candidate.device.name != "cpu":
+    if result[1].device.name != "cpu":
         (folder / "ran").touch()
         while not (folder / "hold").exists() or (folder / "log").read_text().count("choose") < 2:
             time.sleep(0.01)
     return result
 
-Classifier._run = late
+session.Session.dispatch = late
 """
     options = ["--threads", "2", "--provider", "directml,cpu"]
     with (

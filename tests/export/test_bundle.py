@@ -9,7 +9,7 @@ import pytest
 from support import cli, file_server
 from support.windows import hollow_python
 
-from onnxferry.self_test import SELF_TEST_FOLDER
+from onnxferry.model.self_test import SELF_TEST_FOLDER
 from onnxferry_export.bundle import interpreter, packages
 
 

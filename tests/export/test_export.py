@@ -10,9 +10,9 @@ from support import noise
 from torch import nn
 
 from onnxferry import Classifier, OnnxFerryError, Preprocessing
-from onnxferry.model_files import read_model
-from onnxferry_export import export, folder
-from onnxferry_export.npu import NPU_OPERATORS
+from onnxferry.model.folder import read_model
+from onnxferry_export import export, writer
+from onnxferry_export.npu.operators import NPU_OPERATORS
 from onnxferry_train import load_checkpoint
 
 PREPROCESSING = Preprocessing((10, 12), 3, [0.4, 0.5, 0.6], [0.2, 0.3, 0.4])
@@ -158,7 +158,7 @@ def test_a_full_disk_leaves_the_folder_as_it_was(model, tmp_path, monkeypatch, e
 
     monkeypatch.setattr("os.fsync", fsync)
     with pytest.raises(OnnxFerryError, match="No space left"):
-        folder.write_model_folder(out, {"fp32": b"new", "int8": b"new"})
+        writer.write_model_folder(out, {"fp32": b"new", "int8": b"new"})
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
 
 

@@ -9,15 +9,19 @@ from onnx.reference import ReferenceEvaluator
 from torch import nn
 
 from onnxferry import Classifier, Preprocessing
-from onnxferry.arrays import softmax
+from onnxferry.model.tasks import SINGLE_LABEL
 from onnxferry_bench import evaluate
-from onnxferry_export import export, quantiser, variants
-from onnxferry_export.confidence import fit_temperature, unfamiliar_threshold
-from onnxferry_export.evidence import gather
-from onnxferry_export.gate import Baseline, Gate
-from onnxferry_export.graph import tidy
+from onnxferry_export import export
+from onnxferry_export.builders import BUILDERS, Builder
+from onnxferry_export.graph.built import BuiltGraph
+from onnxferry_export.graph.editing import clean_up
 from onnxferry_export.provenance import Provenance
-from onnxferry_export.rewrites.refit_head import find_head
+from onnxferry_export.quantization import quantizer
+from onnxferry_export.quantization.refit_head import find_head
+from onnxferry_export.verify.baseline import Baseline
+from onnxferry_export.verify.confidence import fit_temperature, unfamiliar_threshold
+from onnxferry_export.verify.gate import Gate
+from onnxferry_export.verify.splits import make_splits
 from onnxferry_train import load_checkpoint
 
 
@@ -25,33 +29,33 @@ def answers(classes):
     return 10 * np.eye(3, dtype=np.float32)[classes]
 
 
-def objection(targets, changed, max_drop=0.5):
+def failure_reason(targets, changed, max_drop=0.5):
     """What the gate says of a file that gets the rows `changed` wrong, where fp32 is always right."""
     chosen = targets.copy()
     chosen[changed] = (chosen[changed] + 1) % 3
-    return Gate(Baseline(answers(targets), 1), len(targets), targets, ["a", "b", "rare"], max_drop).objection(
+    return Gate(Baseline(answers(targets), 1), len(targets), targets, ["a", "b", "rare"], max_drop).failure_reason(
         answers(chosen)
     )
 
 
 def test_the_gate_allows_its_budget_and_no_more():
     targets = np.arange(2000) % 3
-    assert objection(targets, np.arange(10)) is None
-    assert "99.45% against fp32's 100.00%" in objection(targets, np.arange(11))
-    assert objection(targets, np.arange(11), max_drop=1) is None
+    assert failure_reason(targets, np.arange(10)) is None
+    assert "99.45% against fp32's 100.00%" in failure_reason(targets, np.arange(11))
+    assert failure_reason(targets, np.arange(11), max_drop=1) is None
 
 
 @pytest.mark.parametrize("rare", [20, 3])
 def test_a_rare_class_cannot_vanish_inside_a_good_average(rare):
     targets = np.array([2] * rare + [0, 1] * 1000)
-    assert "recall of 'rare' is 0.0% against fp32's 100.0%" in objection(targets, np.arange(rare), max_drop=2)
+    assert "recall of 'rare' is 0.0% against fp32's 100.0%" in failure_reason(targets, np.arange(rare), max_drop=2)
 
 
 def test_with_few_images_the_probabilities_must_agree_too():
     for count, passes in ((999, False), (1000, True)):
         targets = np.arange(count) % 3
         gate = Gate(Baseline(answers(targets), 1), count, targets, ["a", "b", "c"])
-        assert (gate.objection(answers(targets) / 10) is None) == passes
+        assert (gate.failure_reason(answers(targets) / 10) is None) == passes
 
 
 def test_many_changed_labels_do_not_pass_by_cancelling_out():
@@ -59,8 +63,8 @@ def test_many_changed_labels_do_not_pass_by_cancelling_out():
     original = answers(np.where(rows < 300, (targets + 1) % 3, targets))
     gate = Gate(Baseline(original, 1), 3000, targets, ["a", "b", "c"])
     few, many = (answers(np.where((rows >= n) & (rows < 300 + n), (targets + 1) % 3, targets)) for n in (30, 60))
-    assert gate.objection(few) is None
-    assert "changes 4.0% of fp32's labels" in gate.objection(many)
+    assert gate.failure_reason(few) is None
+    assert "changes 4.0% of fp32's labels" in gate.failure_reason(many)
 
 
 def simulated(seed, images, spoil, views=6):
@@ -68,7 +72,11 @@ def simulated(seed, images, spoil, views=6):
     random = np.random.default_rng(seed)
     subjects = random.normal(0, 7, (images, 5))
     logits = np.concatenate([subjects + random.normal(0, 1.5, subjects.shape) for _ in range(1 + views)]).astype("f4")
-    targets = (random.random((images, 1)) > softmax(logits[:images]).cumsum(axis=1)).sum(axis=1).clip(max=4)
+    targets = (
+        (random.random((images, 1)) > SINGLE_LABEL.probabilities(logits[:images]).cumsum(axis=1))
+        .sum(axis=1)
+        .clip(max=4)
+    )
     gate, spoiled = Gate(Baseline(logits, 1), images, targets, list("abcde")), spoil(logits, random).astype("f4")
     return gate, spoiled
 
@@ -100,31 +108,36 @@ def test_with_150_images_a_good_file_passes_and_a_bad_one_fails(spoil, true_loss
     ample, logits = simulated(0, 200_000, spoil, views=0)
     loss = 100 * (ample.measure(ample.baseline.logits).accuracy - ample.measure(logits).accuracy)
     assert true_loss[0] - 0.03 < loss < true_loss[1]
-    passes = [gate.objection(logits) is None for gate, logits in (simulated(seed, 150, spoil) for seed in range(100))]
+    passes = [
+        gate.failure_reason(logits) is None for gate, logits in (simulated(seed, 150, spoil) for seed in range(100))
+    ]
     assert pass_rate[0] <= np.mean(passes) <= pass_rate[1]
 
 
-def test_the_estimate_of_changed_labels_is_near_the_truth_and_decides_what_is_vouched_for():
-    for size, is_vouched_for in ((0.08, True), (0.3, False)):
+def test_the_estimate_of_changed_labels_is_near_the_truth_and_decides_what_is_default():
+    for size, is_default in ((0.08, True), (0.3, False)):
         ample, logits = simulated(0, 100_000, with_noise(size), views=0)
         truth, (gate, logits) = ample.baseline.changes(logits).mean(), simulated(1, 150, with_noise(size))
         assert float(re.search(r"changes ([\d.]+)%", gate.summary(logits))[1]) / 100 == pytest.approx(truth, rel=0.35)
-        assert (truth < 0.01, gate.doubt(logits) is None) == (is_vouched_for, is_vouched_for)
+        assert (truth < 0.01, gate.reason_not_default(logits) is None) == (is_default, is_default)
 
 
-def test_a_few_images_or_seen_ones_vouch_for_nothing():
+def test_a_few_images_or_seen_ones_make_no_file_the_default():
     few, logits = simulated(0, 40, with_noise(0))
-    assert (few.objection(logits), "too few" in few.doubt(logits)) == (None, True)
+    assert (few.failure_reason(logits), "too few" in few.reason_not_default(logits)) == (None, True)
     gate, logits = simulated(0, 150, with_noise(0))
-    assert (gate.doubt(logits), "trained on" in replace(gate, is_held_out=False).doubt(logits)) == (None, True)
+    assert (
+        gate.reason_not_default(logits),
+        "trained on" in replace(gate, is_held_out=False).reason_not_default(logits),
+    ) == (None, True)
 
 
 @pytest.mark.parametrize(("size", "passes"), [(0.1, True), (0.8, False)])
 def test_without_labels_the_loss_is_estimated(size, passes):
     gate, logits = simulated(0, 2000, with_noise(size), views=0)
-    assert (replace(gate, targets=None).objection(logits) is None) == passes
+    assert (replace(gate, targets=None).failure_reason(logits) is None) == passes
     blunders = np.where(np.arange(2000)[:, None] < 30, -gate.baseline.logits, gate.baseline.logits)
-    assert "loses 1." in replace(gate, targets=None).objection(blunders)
+    assert "loses 1." in replace(gate, targets=None).failure_reason(blunders)
 
 
 def test_two_exports_write_the_same_int8_graph(run, model, sample, tmp_path):
@@ -157,13 +170,15 @@ def test_a_file_whose_heavy_layers_stay_in_float_is_not_called_int8(sample, tmp_
     few = replace(sample, train=sample.train.balanced(64), validation=sample.validation.balanced(20))
     assert "int8" in export(Mixer(), tmp_path / "a", data=few, **options).files
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quantiser, "QUANTISED_OPS", ("Conv", "Gemm"))
+        patch.setattr(quantizer, "QUANTIZED_OPS", ("Conv", "Gemm"))
         assert "heavy layers" in export(Mixer(), tmp_path / "b", data=few, **options).left_out["int8"]
 
 
 def test_calibration_search_and_gate_share_no_image(sample):
-    evidence = gather(sample, sample.labels, Preprocessing((28, 28), 1), Provenance().trained_on, lambda *report: None)
-    parts = [evidence.calibration, evidence.search, evidence.gate.in_memory, sample.test.images]
+    splits = make_splits(
+        sample, sample.labels, Preprocessing((28, 28), 1), Provenance().trained_on, lambda *report: None
+    )
+    parts = [splits.calibration, splits.search, splits.gate.in_memory, sample.test.images]
     assert all(len(part) for part in parts)
     assert len({image.tobytes() for part in parts for image in part}) == sum(map(len, parts))
 
@@ -173,9 +188,9 @@ def test_a_file_that_fails_is_left_out_with_both_figures(run, sample, tmp_path, 
         model = inputs.fp32.model.clone()
         head = find_head(model)
         head.rebuild(model, head.weight, head.bias + 5 * np.eye(10)[0])
-        yield tidy(model), "a fault"
+        yield BuiltGraph(clean_up(model), "a fault")
 
-    monkeypatch.setattr(variants, "VARIANTS", {**variants.VARIANTS, "int8": spoiled})
+    monkeypatch.setitem(BUILDERS, "int8", Builder(spoiled))
     trained = load_checkpoint(run)
     result = export(
         trained.module,
@@ -234,13 +249,13 @@ def test_extreme_ranges_end_within_the_budget_or_left_out(run, sample, tmp_path)
 def test_the_temperature_undoes_overconfidence():
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (5000, 4)).astype(np.float32)
-    targets = (random.random((5000, 1)) > softmax(logits).cumsum(axis=1)).sum(axis=1)
+    targets = (random.random((5000, 1)) > SINGLE_LABEL.probabilities(logits).cumsum(axis=1)).sum(axis=1)
     assert fit_temperature(3 * logits, targets) == pytest.approx(3, rel=0.1)
 
 
 def test_a_flawless_small_validation_set_does_not_claim_certainty():
     targets = np.arange(6) % 3
-    assert 0.7 < softmax(answers(targets) / fit_temperature(answers(targets), targets)).max() < 0.9
+    assert 0.7 < SINGLE_LABEL.probabilities(answers(targets) / fit_temperature(answers(targets), targets)).max() < 0.9
 
 
 @pytest.mark.parametrize("count", [5, 30, 2000])

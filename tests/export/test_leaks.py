@@ -11,9 +11,11 @@ from support.windows import hollow_python
 from torch import nn
 
 from onnxferry import Classifier, Preprocessing
-from onnxferry_export import export, npu, variants
+from onnxferry_export import export
+from onnxferry_export.builders import BUILDERS, Builder
 from onnxferry_export.bundle import bundle, packages
 from onnxferry_export.errors import ExportError
+from onnxferry_export.npu import xint8
 
 SECRET = "/home/someone/private"
 
@@ -54,7 +56,7 @@ def test_a_failure_of_quark(exporting, tmp_path, monkeypatch, caplog, fault):
     (tmp_path / "site" / "quark").mkdir(parents=True)
     (tmp_path / "site" / "quark" / "__init__.py").write_text(QUARKS[fault])
     if fault == "hangs":
-        monkeypatch.setattr(npu, "_QUARK_SECONDS", 0.2)
+        monkeypatch.setattr(xint8, "_QUARK_SECONDS", 0.2)
     assert "npu" in exporting().left_out
     assert_private(tmp_path / "m")
     assert (SECRET in caplog.text) == (fault not in ("writes rubbish", "hangs"))
@@ -72,11 +74,11 @@ def test_a_failure_of_any_converter(exporting, tmp_path, monkeypatch, caplog, er
     def failing(inputs):
         raise error(SECRET)
 
-    for kind in variants.VARIANTS:
-        monkeypatch.setitem(variants.VARIANTS, kind, failing)
+    for kind in BUILDERS:
+        monkeypatch.setitem(BUILDERS, kind, Builder(failing))
     assert set(exporting().errors.values()) == {SECRET}
     assert_private(tmp_path / "m")
-    assert caplog.text.count(SECRET) == len(variants.VARIANTS)
+    assert caplog.text.count(SECRET) == len(BUILDERS)
     assert not any(SECRET.encode() in content for content in bundled(tmp_path / "m", tmp_path, monkeypatch).values())
 
 

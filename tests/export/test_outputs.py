@@ -6,15 +6,15 @@ import onnx.parser
 import pytest
 import torch
 from scipy import special
-from support import cli
+from support import cli, save
 from support.pictures import COLOURS, colour_folders, swatch
 from torch import nn
 
 from onnxferry import Classifier, OnnxFerryError, Preprocessing
-from onnxferry.plain_onnx import PlainOnnx
-from onnxferry_bench.torch_contenders import matching_reading
+from onnxferry.model.plain_onnx import PlainOnnx
+from onnxferry_bench.backends.from_pytorch import matching_output_format
 from onnxferry_export import export, fp32
-from onnxferry_export.outputs import Reading
+from onnxferry_export.conversion.outputs import OutputFormat
 from onnxferry_train import load_checkpoint
 
 EACH, LONE = np.array([[6, -3, -3], [-3, 6, -3], [-3, -3, 6]]), np.array([[-5, 0, 5]])
@@ -115,13 +115,13 @@ def test_what_cannot_be_one_label_or_is_not_as_stated_is_refused(tmp_path, endin
     [("y = Softmax(z)", EACH), ("s = Softmax(z) y = Mul(s, hundred)", EACH), ("y = Sigmoid(z)", LONE)],
 )
 def test_the_end_to_end_check_catches_a_wrong_reading_that_parity_shares(tmp_path, monkeypatch, ending, rows):
-    monkeypatch.setattr(fp32, "read_outputs", lambda *evidence: Reading("logits"))
+    monkeypatch.setattr(fp32, "infer_output_format", lambda *evidence: OutputFormat("logits"))
     with pytest.raises(OnnxFerryError, match="where the original reads as"):
         exported(tmp_path, ending, rows)
 
 
 def test_the_end_to_end_check_catches_a_channel_order_that_parity_shares(tmp_path, monkeypatch):
-    monkeypatch.setattr(fp32, "take_rgb", lambda model: None)
+    monkeypatch.setattr(fp32, "set_rgb_input", lambda model: None)
     monkeypatch.setattr(fp32.Source, "scores", lambda source, inputs: source.model.scores(inputs))
     with pytest.raises(OnnxFerryError, match="where the original reads as"):
         exported(tmp_path, "y = Softmax(z)", channel_order="bgr")
@@ -152,7 +152,7 @@ def test_a_bgr_module_takes_rgb_with_each_channels_own_mean(tmp_path):
     result = export(module, tmp_path, labels=list("abc"), preprocessing=preprocessing, channel_order="bgr")
     expected = module(torch.from_numpy(preprocessing.normalise(IMAGES)).flip(1)).detach()
     np.testing.assert_allclose(Classifier(tmp_path).logits(IMAGES), expected, atol=1e-5)
-    assert matching_reading(module, result.files["fp32"]).kind == "logits"
+    assert matching_output_format(module, result.files["fp32"]).kind == "logits"
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,9 @@ def test_a_bgr_module_takes_rgb_with_each_channels_own_mean(tmp_path):
         {"names": "{0: 'red', 1: 'green', 2: 'blue'}"},
         {"id2label": '{"2": "blue", "0": "red", "1": "green"}'},
         {"labels": "red, green, blue"},
+        {"classes": "red;green;blue"},
+        {"class_to_idx": '{"blue": 2, "green": 1, "red": 0}'},
+        {"idx_to_class": "{1: 'red', 2: 'green', 3: 'blue'}"},
     ],
     ids=lambda metadata: next(iter(metadata)),
 )
@@ -198,6 +201,23 @@ def test_a_model_near_chance_on_its_data_is_an_error_with_the_likely_causes(tmp_
     result = export_file(path, *options, "--data", data)
     assert (result.exit_code, (tmp_path / "m").exists()) == (1, False)
     assert all(cause in result.stderr for cause in ("label order", "channel order", "normalisation"))
+
+
+def test_images_learned_by_heart_do_not_hide_a_model_that_is_near_chance_on_the_others(tmp_path):
+    colour_folders(tmp_path / "d" / "train", 60)
+    for number in range(60):
+        for label in COLOURS:
+            save(tmp_path / "d" / "val" / label / f"{number}.png", swatch("red", 1000 + 3 * number + len(label)))
+    options = [*UNIT, "--labels", "red,green,blue", "--data", tmp_path / "d"]
+    assert "where chance is 33%" in export_file(onnx_file(tmp_path, "y = Softmax(z)"), *options).stderr
+
+
+def test_names_in_the_original_do_not_reach_the_export(tmp_path):
+    path = onnx_file(tmp_path, "y = Softmax(z)")
+    onnx.save(onnx.compose.add_prefix(onnx.load(path), "/home/someone/net.py:"), path)
+    assert export_file(path, *UNIT, "--labels", "red,green,blue").exit_code == 0
+    assert answers(tmp_path / "m") == list(COLOURS)
+    assert b"someone" not in (tmp_path / "m" / "model.onnx").read_bytes()
 
 
 def test_two_swapped_labels_among_many_are_an_error(run, sample, tmp_path):

@@ -7,23 +7,23 @@ from hypothesis import strategies as st
 from support import noise
 
 from onnxferry import Preprocessing
-from onnxferry.ort import open_session, session_options
-from onnxferry_export.graph import Editor, attribute, constant, nodes, tidy, to_bytes
-from onnxferry_export.interface import take_pixels
-from onnxferry_export.layers import layers
-from onnxferry_export.patches import sample_patches
-from onnxferry_export.quantiser import quantise, ranges_from
+from onnxferry.system.ort import open_session, session_options
+from onnxferry_export.conversion.interface import set_pixel_input
+from onnxferry_export.graph.editing import GraphEditor, attribute, clean_up, constant, nodes, to_bytes
+from onnxferry_export.graph.layers import find_stem, layers
+from onnxferry_export.graph.patches import sample_patches
+from onnxferry_export.graph.running import activation_ranges, head_features, intermediate_tensors
+from onnxferry_export.pruning.drop_channels import channel_selections, drop_channels, layer_pairs
+from onnxferry_export.pruning.low_rank import Components, low_rank
+from onnxferry_export.pruning.pruner import Pruner, PruningPlan
+from onnxferry_export.quantization.flatten_channels_last import flatten_channels_last
+from onnxferry_export.quantization.gptq import LEVELS, gptq_round
+from onnxferry_export.quantization.pool_before_relu import pool_before_relu
+from onnxferry_export.quantization.quantizer import quantize, ranges_from
+from onnxferry_export.quantization.raw_pixels import read_raw_pixels
+from onnxferry_export.quantization.refit_head import find_head, refit_head
+from onnxferry_export.quantization.widen_stem import widen_stem
 from onnxferry_export.rewrites import EXACT, rewrite
-from onnxferry_export.rewrites.drop_channels import drop_channels, links, narrowings
-from onnxferry_export.rewrites.flatten_channels_last import flatten_channels_last
-from onnxferry_export.rewrites.low_rank import Components, low_rank
-from onnxferry_export.rewrites.pool_before_relu import pool_before_relu
-from onnxferry_export.rewrites.raw_pixels import find_stem, read_raw_pixels
-from onnxferry_export.rewrites.refit_head import find_head, refit_head
-from onnxferry_export.rewrites.round_weights import LEVELS, round_weights
-from onnxferry_export.rewrites.widen_stem import widen_stem
-from onnxferry_export.running import extremes, head_features, observe
-from onnxferry_export.slimming import Cuts, Slimmer
 
 
 class Network:
@@ -37,9 +37,9 @@ class Network:
         self.images = noise(5, *size, channels, seed=seed)
 
     def add(self, op_type, *weights, **attributes):
-        self.value = Editor(self.model).op(op_type, self.value, *weights, **attributes)
+        self.value = GraphEditor(self.model).op(op_type, self.value, *weights, **attributes)
         self.model.graph.outputs[:] = [self.value]
-        tidy(self.model)
+        clean_up(self.model)
         return self
 
     def weights(self, *shape):
@@ -62,7 +62,7 @@ class Network:
         return self.add("Relu").add("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
 
     def finish(self, exact=True):
-        take_pixels(self.model, self.preprocessing)
+        set_pixel_input(self.model, self.preprocessing)
         self.expected = self.run()
         return rewrite(self.model, EXACT * exact)
 
@@ -70,7 +70,7 @@ class Network:
         return open_session(to_bytes(model or self.model), session_options(1)).run(None, {"image": self.images})[0]
 
     def assert_unchanged(self):
-        onnx.checker.check_model(to_bytes(tidy(self.model)), full_check=True)
+        onnx.checker.check_model(to_bytes(clean_up(self.model)), full_check=True)
         np.testing.assert_allclose(self.run(), self.expected, atol=2e-4 * np.abs(self.expected).max())
 
 
@@ -139,7 +139,7 @@ def test_only_a_spatial_mean_becomes_global_pooling(axes, pooled):
 def test_the_stem_widens_where_it_divides_evenly(channels, kernel, pad, stride, width, widens):
     network = Network((12, width), channels).conv(6, kernel, pad, stride).add("Relu")
     assert read_raw_pixels(network.finish())
-    assert widen_stem(tidy(network.model)) == widens
+    assert widen_stem(clean_up(network.model)) == widens
     network.assert_unchanged()
     assert layers(network.model)[0].weight.shape[1] == channels * (4 if widens else 1)
 
@@ -148,7 +148,7 @@ def test_raw_pixels_with_a_mean_are_exact_away_from_the_padding():
     network = Network(channels=3, mean=[0.485, 0.456, 0.406]).conv(4, pad=1)
     assert read_raw_pixels(network.finish())
     np.testing.assert_allclose(
-        network.run(tidy(network.model))[..., 1:-1, 1:-1], network.expected[..., 1:-1, 1:-1], atol=1e-4
+        network.run(clean_up(network.model))[..., 1:-1, 1:-1], network.expected[..., 1:-1, 1:-1], atol=1e-4
     )
 
 
@@ -156,14 +156,14 @@ def test_raw_pixels_with_a_mean_are_exact_away_from_the_padding():
 def test_an_int8_stem_reads_the_image_with_no_conversion(wide, tmp_path):
     network = Network(mean=[0.5]).conv(16, pad=1).pool().conv(16).add("Relu").linear(4)
     model = rewrite(network.finish(), [flatten_channels_last, read_raw_pixels, *[widen_stem] * wide])
-    quantised = quantise(model, ranges_from(model, extremes(model, network.images), 1), [], network.images)
+    quantized = quantize(model, ranges_from(model, activation_ranges(model, network.images), 1), [], network.images)
     options = session_options(1)
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
-    open_session(to_bytes(quantised), options)
+    open_session(to_bytes(quantized), options)
     kernels = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
     assert kernels.count("QLinearConv") == 2
     assert not {"Cast", "QuantizeLinear", "Transpose"} & set(kernels)
-    np.testing.assert_allclose(network.run(quantised), network.expected, atol=0.05 * np.ptp(network.expected))
+    np.testing.assert_allclose(network.run(quantized), network.expected, atol=0.05 * np.ptp(network.expected))
 
 
 def test_low_rank_is_exact_for_a_layer_of_low_rank():
@@ -201,15 +201,15 @@ def redundant(network, then):
 def test_dead_and_repeated_channels_are_the_first_to_go(then):
     network = Network((4, 6), 3)
     model = redundant(network, then)
-    (link,) = links(model)
-    (patches,) = sample_patches(model, {link.second.key: 10_000}, network.images).values()
+    (pair,) = layer_pairs(model)
+    (patches,) = sample_patches(model, {pair.second.key: 10_000}, network.images).values()
     errors = {}
-    for width, narrowing in narrowings(link, patches, [16, 8]).items():
-        slim = model.clone()
-        drop_channels(slim, links(slim)[0], narrowing)
-        onnx.checker.check_model(to_bytes(tidy(slim)), full_check=True)
-        assert len(layers(slim)[0].weight) == width
-        errors[width] = np.abs(network.run(slim) - network.expected).mean() / network.expected.std(axis=0).mean()
+    for width, selection in channel_selections(pair, patches, [16, 8]).items():
+        pruned = model.clone()
+        drop_channels(pruned, layer_pairs(pruned)[0], selection)
+        onnx.checker.check_model(to_bytes(clean_up(pruned)), full_check=True)
+        assert len(layers(pruned)[0].weight) == width
+        errors[width] = np.abs(network.run(pruned) - network.expected).mean() / network.expected.std(axis=0).mean()
     assert errors[16] < 0.05 < 0.2 < errors[8]
 
 
@@ -218,40 +218,40 @@ def test_channels_that_are_read_twice_or_mixed_are_not_dropped():
     skip = shared.value
     mixed = Network().conv(4).add("Reshape", np.array([-1, 8, 5, 14])).conv(4)
     for network in (shared.conv(4, pad=1).add("Add", skip), mixed, Network().conv(4).conv(4, group=2)):
-        assert links(network.finish(exact=False)) == []
+        assert layer_pairs(network.finish(exact=False)) == []
 
 
-def test_the_ladder_cuts_ever_deeper_within_its_harm():
+def test_the_schedule_prunes_ever_more_within_its_limit():
     network = Network((16, 16), 3)
     model = redundant(network, lambda network: network.conv(64, pad=1).add("Relu").conv(64, stride=2).linear(5))
-    slimmer = Slimmer(model, network.images[:1000])
+    pruner = Pruner(model, network.images[:1000])
 
-    def harm(slim):
-        return float(np.var(network.run(slim) - network.expected) / np.var(network.expected, axis=0).mean())
+    def sensitivity(pruned):
+        return float(np.var(network.run(pruned) - network.expected) / np.var(network.expected, axis=0).mean())
 
-    ladder = slimmer.ladder(harm, 0.01)
-    work = [sum(layer.multiplications for layer in layers(slimmer.apply(cuts))) for cuts in [Cuts(), *ladder]]
+    schedule = pruner.schedule(sensitivity, 0.01)
+    work = [sum(layer.multiplications for layer in layers(pruner.apply(plan))) for plan in [PruningPlan(), *schedule]]
     assert work == sorted(set(work), reverse=True)
     assert work[-1] < 0.6 * work[0]
-    assert harm(slimmer.apply(ladder[-1])) < 0.02
+    assert sensitivity(pruner.apply(schedule[-1])) < 0.02
 
 
 @pytest.mark.parametrize(("group", "kernel"), [(1, 3), (24, 5), (2, 3)])
-def test_careful_rounding_beats_plain_and_the_quantiser_keeps_it(group, kernel):
+def test_gptq_rounding_beats_plain_and_the_quantizer_keeps_it(group, kernel):
     network = Network((24, 24)).conv(24, pad=1).add("Relu").add("AveragePool", kernel_shape=[5, 5])
     network.images = noise(40, 24, 24, 1)
     model = network.conv(24, kernel, pad=1, group=group).finish()
     plain, layer = model.clone(), layers(model)[-1]
     step = np.abs(layer.weight).max(axis=(1, 2, 3), keepdims=True) / LEVELS
     layers(plain)[-1].rebuild(plain, (layer.weight / step).round() * step, layer.bias)
-    weight, bias = round_weights(layer, sample_patches(model, {layer.key: 4000}, network.images)[layer.key])
+    weight, bias = gptq_round(layer, sample_patches(model, {layer.key: 4000}, network.images)[layer.key])
     layer.rebuild(model, weight, bias)
-    careful_error, plain_error = (
-        np.square(network.run(tidy(each)) - network.expected).mean() for each in (model, plain)
+    gptq_error, plain_error = (
+        np.square(network.run(clean_up(each)) - network.expected).mean() for each in (model, plain)
     )
-    assert careful_error < plain_error / 3
-    quantised = quantise(model, ranges_from(model, extremes(model, network.images), 1), [], network.images)
-    levels = constant(nodes(quantised, "Conv")[-1].inputs[1].producer().inputs[0])
+    assert gptq_error < plain_error / 3
+    quantized = quantize(model, ranges_from(model, activation_ranges(model, network.images), 1), [], network.images)
+    levels = constant(nodes(quantized, "Conv")[-1].inputs[1].producer().inputs[0])
     np.testing.assert_allclose(levels, weight / step, atol=1e-3)
 
 
@@ -263,9 +263,9 @@ def test_refitting_the_head_makes_up_for_changed_features(count):
     spoiled = model.clone()
     stem = find_stem(spoiled)
     stem.rebuild(spoiled, 0.8 * stem.weight, stem.bias + 0.1)
-    before = np.abs(network.run(tidy(spoiled)) - network.expected).mean()
+    before = np.abs(network.run(clean_up(spoiled)) - network.expected).mean()
     refit_head(spoiled, find_head(spoiled), head_features(spoiled, network.images), network.expected)
-    assert np.abs(network.run(tidy(spoiled)) - network.expected).mean() < before / 2
+    assert np.abs(network.run(clean_up(spoiled)) - network.expected).mean() < before / 2
 
 
 STEPS = st.one_of(
@@ -295,6 +295,6 @@ def test_each_rewrite_keeps_the_outputs_of_random_networks(channels, mean, stem,
     network.assert_unchanged()
     for layer in layers(model):
         patches = sample_patches(model, {layer.key: 10**6}, network.images)[layer.key]
-        outputs = np.moveaxis(next(observe(model, [layer.key], network.images))[layer.key], 1, -1)
+        outputs = np.moveaxis(next(intermediate_tensors(model, [layer.key], network.images))[layer.key], 1, -1)
         products = patches.reshape(len(patches), -1) @ layer.weight.reshape(len(layer.weight), -1).T + layer.bias
         np.testing.assert_allclose(np.sort(products, axis=None), np.sort(outputs, axis=None), atol=1e-3)

@@ -9,11 +9,12 @@ from onnx import helper, numpy_helper
 from support import class_folders, cli, noise
 
 from onnxferry import Classifier, OnnxFerryError
-from onnxferry.arrays import softmax
-from onnxferry_export.sources import Hints, load_source
+from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry_export.sources import load_source
+from onnxferry_export.sources.source_model import SourceOptions
 from onnxferry_train.models.tutorials import FashionCnn, LeNet
 
-DIGITS = Hints("lenet", named_set="mnist")
+DIGITS = SourceOptions("lenet", named_set="mnist")
 IMAGES = noise(5, 28, 28, 1)
 
 
@@ -59,7 +60,7 @@ def test_a_tutorials_state_dict_exports(tmp_path, name, module, labels, mean, st
 def test_wrapped_keys_load(tmp_path, prefix):
     weights = LeNet(10).state_dict()
     torch.save({"epoch": 3, "state_dict": {prefix + key: value for key, value in weights.items()}}, tmp_path / "w.pt")
-    assert torch.equal(load_source(str(tmp_path / "w.pt"), DIGITS).model.fc2.bias, weights["fc2.bias"])
+    assert torch.equal(load_source(str(tmp_path / "w.pt"), DIGITS).module.fc2.bias, weights["fc2.bias"])
 
 
 @pytest.mark.parametrize(
@@ -67,9 +68,9 @@ def test_wrapped_keys_load(tmp_path, prefix):
     [
         (lambda weights: weights.pop("fc1.bias"), DIGITS, "lacks 'fc1.bias'"),
         (lambda weights: weights.update(extra=torch.ones(1)), DIGITS, "has 'extra'"),
-        (len, Hints("lenet", ["a", "b"]), r"fc2.weight .* \[10, 500\].*needs \[2, 500\]"),
-        (len, Hints("lenet"), "never guessed: give --labels"),
-        (len, Hints(), "--model"),
+        (len, SourceOptions("lenet", ["a", "b"]), r"fc2.weight .* \[10, 500\].*needs \[2, 500\]"),
+        (len, SourceOptions("lenet"), "never guessed: give --labels"),
+        (len, SourceOptions(), "--model"),
     ],
 )
 def test_weights_that_do_not_fit_say_why(tmp_path, change, hints, message):
@@ -155,8 +156,10 @@ def test_a_plain_onnx_classifier_becomes_a_model_folder(tmp_path, form):
     )
     images = noise(7, 8, 6, 3)
     inputs = images if np.uint8 in form else (images / 255 - 0.5) / 0.25
-    expected = softmax(np.einsum("nhwc,ochw->no", inputs, KERNEL))
-    np.testing.assert_allclose(softmax(Classifier(tmp_path / "m").logits(images)), expected, atol=1e-4)
+    expected = SINGLE_LABEL.probabilities(np.einsum("nhwc,ochw->no", inputs, KERNEL))
+    np.testing.assert_allclose(
+        SINGLE_LABEL.probabilities(Classifier(tmp_path / "m").logits(images)), expected, atol=1e-4
+    )
 
 
 def test_a_plain_onnx_classifier_is_timed_as_it_is_and_nothing_is_guessed(tmp_path):

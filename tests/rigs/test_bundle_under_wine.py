@@ -9,7 +9,7 @@ import zipfile
 from support import cli, file_server
 from support.windows import embeddable_zip, windows_path, wine_environment
 
-from onnxferry.self_test import SELF_TEST_FOLDER
+from onnxferry.model.self_test import SELF_TEST_FOLDER
 from onnxferry_export.bundle import interpreter
 
 

@@ -16,7 +16,7 @@ import torch
 from support import class_folders, cli
 from support.windows import hollow_python
 
-from onnxferry.model_files import read_model
+from onnxferry.model.folder import read_model
 from onnxferry_export.bundle import packages
 from onnxferry_train import load_checkpoint
 

@@ -6,9 +6,9 @@ from PIL import Image, ImageDraw, ImageOps
 from support import encoded, noise
 
 from onnxferry import Classifier
-from onnxferry.centring import is_light_on_dark
 from onnxferry.data import load_data
 from onnxferry.data.fingerprints import near_copy_pairs
+from onnxferry.image.centring.redraw import is_light_on_dark
 from onnxferry_bench import evaluate
 
 

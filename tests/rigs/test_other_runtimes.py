@@ -11,9 +11,9 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from onnxferry import Classifier
-from onnxferry.metadata import FILE_NAMES
-from onnxferry.model_files import read_model
-from onnxferry.self_test import SELF_TEST_FOLDER
+from onnxferry.model.folder import read_model
+from onnxferry.model.self_test import SELF_TEST_FOLDER
+from onnxferry.model.variants import VARIANTS
 
 RUN_FILE = """
 import sys, numpy, onnxferry
@@ -29,9 +29,9 @@ def logits_from(command, file, images, folder):
     return np.load(folder / "logits.npy")
 
 
-@pytest.mark.parametrize("kind", FILE_NAMES)
+@pytest.mark.parametrize("kind", VARIANTS)
 def test_every_file_agrees_in_runtime_1_23(rig, model, sample, tmp_path, kind):
-    file, images = (SELF_TEST_FOLDER if kind == "npu" else model) / FILE_NAMES[kind], sample.test.images[:200]
+    file, images = (SELF_TEST_FOLDER if kind == "npu" else model) / VARIANTS[kind].file_name, sample.test.images[:200]
     oldest = logits_from([rig("oldest") / "bin" / "python"], file, images, tmp_path)
     np.testing.assert_allclose(oldest, Classifier(file, "cpu").logits(images), atol=1e-4 if kind == "fp32" else 0.1)
 

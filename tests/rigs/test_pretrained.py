@@ -13,8 +13,8 @@ from support import cli, noise
 
 from onnxferry import Classifier, Preprocessing
 from onnxferry_export import export
-from onnxferry_export.npu import NPU_OPERATORS
-from onnxferry_export.parity import parity_images
+from onnxferry_export.npu.operators import NPU_OPERATORS
+from onnxferry_export.verify.parity import parity_images
 from onnxferry_train import TrainingOptions, load_checkpoint, train
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.plan import PHOTO_MODEL, PHOTO_MODEL_FOR_NPU

@@ -6,7 +6,7 @@ import numpy as np
 import png
 
 from onnxferry import Preprocessing
-from onnxferry.images import decode
+from onnxferry.image.decoding import decode
 
 
 def without_significant_bits(path):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support import python, save
 
-from onnxferry.providers.child import python_environment
+from onnxferry.system.processes import python_environment
 
 
 @pytest.fixture

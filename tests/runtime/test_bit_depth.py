@@ -10,6 +10,7 @@ from support import cli, encoded, noise, save
 
 from onnxferry import Classifier, Preprocessing
 from onnxferry.data import load_data
+from onnxferry.image.bit_depth import white_level_of_set
 
 GREY, COLOUR = noise(8, 8), noise(8, 8, 3)
 
@@ -53,6 +54,19 @@ def test_the_scale_of_a_set_travels_with_its_model_so_that_a_dark_picture_stays_
     assert [classifier.predict(encoded(GREY.astype(np.uint16) * gain)).label for gain in (3, 15)] == ["dark", "light"]
     # The first runtime would feed it black pictures.
     assert json.loads(onnx.load(tmp_path / "run/model/model.onnx").metadata_props[0].value)["format_version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("peaks", "white_level"),
+    [
+        ([1000] * 60 + [65535] * 2, 1023),
+        ([1000] * 60 + [4000], 4095),
+        ([1000] * 60 + [65535] * 10, 65535),
+        ([0, 0], None),
+    ],
+)
+def test_a_few_pictures_of_another_depth_do_not_set_the_scale(peaks, white_level):
+    assert white_level_of_set(np.array(peaks)) == white_level
 
 
 def test_a_file_from_the_first_version_reads_sixteen_bits_as_it_did(pytestconfig):

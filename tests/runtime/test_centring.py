@@ -6,9 +6,9 @@ from PIL import Image, ImageDraw, ImageOps
 from support import encoded
 
 from onnxferry import Preprocessing
-from onnxferry.centring import is_light_on_dark
-from onnxferry.frames import unframed
-from onnxferry.transparency import opaque
+from onnxferry.image.centring.frames import unframed
+from onnxferry.image.centring.redraw import is_light_on_dark
+from onnxferry.image.transparency import opaque
 
 DIGITS = Preprocessing((28, 28), 1, style="centred")
 STROKES = {

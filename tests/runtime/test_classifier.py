@@ -15,9 +15,9 @@ from PIL import Image
 from support import encoded, noise, python, with_metadata
 
 from onnxferry import Classifier, Failure, OnnxFerryError
-from onnxferry.cpus import cgroup_quota
-from onnxferry.metadata import ModelInfo
-from onnxferry.ort import installed_builds
+from onnxferry.model.metadata import ModelInfo
+from onnxferry.system.cpus import cgroup_quota
+from onnxferry.system.ort import installed_builds
 
 BATCH = noise(100, 28, 28, 1)
 
@@ -296,7 +296,7 @@ def test_container_quotas_are_read(tmp_path, group, files, quota):
 @pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
 def test_a_quota_of_two_on_a_large_host_gives_two_threads(model, monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(64)))
-    monkeypatch.setattr("onnxferry.cpus.cgroup_quota", lambda root: 2.0)
+    monkeypatch.setattr("onnxferry.system.cpus.cgroup_quota", lambda root: 2.0)
     explanation = Classifier(model).explain()
     assert "(2 threads)" in explanation
     assert "(4 threads)" not in explanation

@@ -12,11 +12,11 @@ from support import class_folders, encoded, file_server, idx_bytes, noise, save
 
 from onnxferry import OnnxFerryError, Preprocessing
 from onnxferry.data import load_data, store
-from onnxferry.data.csv_list import list_csv
 from onnxferry.data.dataset import SPLITS
-from onnxferry.data.idx import PARTS, file_name, read_idx
-from onnxferry.data.named import NAMED_SETS, SAMPLE_FOLDER
-from onnxferry.labels import read_labels
+from onnxferry.data.readers.csv_list import list_csv
+from onnxferry.data.readers.idx import PARTS, file_name, read_idx
+from onnxferry.data.readers.named import NAMED_SETS, SAMPLE_FOLDER
+from onnxferry.model.labels import read_labels
 
 ARRAYS = dict(zip(PARTS, [noise(40, 6, 6), np.arange(40) % 10, noise(10, 6, 6, seed=1), np.arange(10)], strict=True))
 

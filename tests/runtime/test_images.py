@@ -10,10 +10,10 @@ from torchvision import transforms
 
 from onnxferry import OnnxFerryError, Preprocessing
 from onnxferry.data import Samples
-from onnxferry.data.named import NAMED_SETS
+from onnxferry.data.readers.named import NAMED_SETS
 from onnxferry.data.store import PixelStore
-from onnxferry.images import decode
-from onnxferry_train.batches import Batches
+from onnxferry.image.decoding import decode
+from onnxferry_train.engine.batches import Batches
 
 RGB = Preprocessing((24, 32))
 SMOOTH = Image.fromarray(noise(3, 4, 3)).resize((64, 48), Image.Resampling.BICUBIC)

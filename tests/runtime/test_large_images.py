@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 from support import encoded, noise
 
-from onnxferry import images
 from onnxferry.errors import ImageError
-from onnxferry.images import OpenedImage, decode
+from onnxferry.image import decoding
+from onnxferry.image.decoding import OpenedImage, decode
 
 
 def alive(size):
@@ -18,8 +18,8 @@ def alive(size):
 @pytest.mark.parametrize(("mode", "format"), [("1", "PNG"), ("P", "GIF"), ("CMYK", "TIFF")])
 @pytest.mark.parametrize(("side", "factor"), [(10, 8), (40, 2)])
 def test_strips_give_the_same_pixels_with_no_full_size_copy(monkeypatch, mode, format, side, factor):
-    monkeypatch.setattr(images, "SHRINK_ABOVE_PIXELS", 0)
-    monkeypatch.setattr(images, "_STRIP_PIXELS", 2000)
+    monkeypatch.setattr(decoding, "SHRINK_ABOVE_PIXELS", 0)
+    monkeypatch.setattr(decoding, "_STRIP_PIXELS", 2000)
     picture = Image.fromarray(noise(101, 93, 3)).convert(mode)
     content, expected = encoded(picture, format), picture.convert("L" if mode == "1" else "RGB").reduce(factor)
     converted, convert = [], Image.Image.convert

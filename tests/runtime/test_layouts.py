@@ -33,6 +33,7 @@ def fill(root, folders):
         ("train2017/images/{}", "holdout/{}"),
         ("train/train/{}", "test/test/{}"),
         ("{}/train", "{}/test"),
+        ("trainval/{}", "test/{}"),
     ],
 )
 def test_split_folders_never_become_classes(tmp_path, train, test):
@@ -49,6 +50,8 @@ def test_split_folders_never_become_classes(tmp_path, train, test):
         (["train", "test1"], "are splits, with no class folders"),
         (["train/train", "test1/test1", "sample"], "are splits, with no class folders"),
         (["lernen/cat", "lernen/dog", "probe/cat", "probe/dog"], "either could be the classes"),
+        (["cat", "dog", "test1"], "'test1' .* would become a class"),
+        (["cat", "dog", "Unlabeled"], "'Unlabeled' .* would become a class"),
     ],
 )
 def test_splits_without_clear_classes_are_refused(tmp_path, folders, cause):
@@ -61,6 +64,7 @@ def test_splits_without_clear_classes_are_refused(tmp_path, folders, cause):
     [
         ["bullet_train", "test_tube", "cat"],
         ["invalid", "valid"],
+        ["control", "test"],
         ["car", "train/steam"],
         ["n01/images", "n02/images"],
         ["cat/tabby", "cat/siamese", "dog/pug", "dog/collie"],
@@ -69,6 +73,39 @@ def test_splits_without_clear_classes_are_refused(tmp_path, folders, cause):
 def test_classes_that_only_resemble_splits_are_classes(tmp_path, folders):
     data = load_data(fill(tmp_path / "d", dict.fromkeys(folders, 3)))
     assert set(data.labels) == {folder.partition("/")[0] for folder in folders}
+
+
+def test_a_test_split_with_no_labels_is_left_out(tmp_path):
+    data = load_data(fill(tmp_path / "d", {"train/cat": 10, "train/dog": 10, "test/unknown": 5}))
+    assert (data.labels, len(data.split("all")), data.test_is_given) == (("cat", "dog"), 20, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_training"),
+    [
+        ("cifar_train", True),
+        ("train-images-clean", True),
+        ("train/images", True),
+        ("train/new", False),
+        ("train_test", False),
+        ("trains", False),
+    ],
+)
+def test_a_folder_may_be_named_for_training(tmp_path, name, is_training):
+    data = load_data(fill(tmp_path / name, {"cat": 3, "dog": 3}))
+    assert set(data.split("all").identities.in_training_split) == {is_training}
+
+
+def test_a_list_with_no_split_column_takes_the_splits_in_its_paths(tmp_path):
+    fill(tmp_path, {f"{split}/{label}": 5 for split in ("train", "val", "test") for label in ("bus", "train")})
+    rows = [f"{path.relative_to(tmp_path)},{path.parent.name}" for path in tmp_path.glob("*/*/*")]
+    (tmp_path / "all.csv").write_text("\n".join(["path,label", *rows]))
+    data = load_data(tmp_path / "all.csv")
+    assert [{Path(name).parts[-3] for name in data.split(split).images} for split in SPLITS] == [
+        {"train"},
+        {"val"},
+        {"test"},
+    ]
 
 
 def listed(tmp_path, titles, cells):
@@ -86,6 +123,8 @@ def listed(tmp_path, titles, cells):
         ("set", "train", "test"),
         ("Usage", "Training", "TEST"),
         ("x", "", "test"),
+        ("Usage", "Training", "PublicTest"),
+        ("x", "tr", "te"),
         ("is_test", "0", "1"),
         ("is_train", "True", "False"),
     ],
@@ -107,6 +146,7 @@ def test_a_group_column_is_used_whatever_its_title(tmp_path, title):
     [
         ("set", lambda number: number % 3, "split '0' in the column 'set'"),
         ("phase", lambda number: ["train", "test", "extra"][number % 3], "split 'extra'"),
+        ("phase", lambda number: ["train", "unseen"][number % 2], "split 'unseen'"),
         ("split,set", lambda number: "train,test", "another split in the column 'set'"),
         ("split,tree_id", lambda number: f"{['train', 'test'][number % 2]},{number // 2}", "'treeid'.*several splits"),
     ],
@@ -177,7 +217,8 @@ def test_a_class_with_no_readable_image_is_refused(tmp_path):
 
 @needs_links
 @pytest.mark.parametrize(
-    ("link", "target"), [("a/up", ".."), ("a/top", "../.."), ("a/other", "../b"), ("all", "."), ("self", "self")]
+    ("link", "target"),
+    [("a/up", ".."), ("a/top", "../.."), ("a/other", "../b"), ("all", "."), ("c", "a"), ("self", "self")],
 )
 def test_a_link_that_leads_back_is_named_and_passed_over(tmp_path, caplog, link, target):
     root = class_folders(tmp_path / "d", {"a": 5, "b": 6})

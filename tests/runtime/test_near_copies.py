@@ -33,6 +33,19 @@ def test_altered_copies_stay_in_one_split_whatever_their_names(tmp_path):
     assert {split for _, split in found} == set(SPLITS)
 
 
+def test_mirrored_and_turned_copies_stay_in_one_split(tmp_path):
+    for number in range(28):
+        for way, image in enumerate([scene(number), scene(number).transpose(number % 7)]):
+            save(tmp_path / "ab"[number % 2] / f"{number}.{way}.jpg", image, "JPEG")
+    everything = load_data(tmp_path).split("all")
+    numbers = [Path(name).name.partition(".")[0] for name in everything.images]
+    assert (
+        len(set(everything.identities.families))
+        == len(set(zip(numbers, everything.identities.families, strict=True)))
+        == 28
+    )
+
+
 def test_a_near_copy_of_a_given_test_image_is_not_trained_on(tmp_path):
     scene_folders(tmp_path / "train", 10)
     scene_folders(tmp_path / "test", 3, seed=1)

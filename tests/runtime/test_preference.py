@@ -6,19 +6,20 @@ from pathlib import Path
 import pytest
 
 from onnxferry import Classifier, OnnxFerryError
-from onnxferry.metadata import Measurement, Tradeoff
-from onnxferry.model_files import Model, ModelFile, read_model
-from onnxferry.providers import cpu, trial
+from onnxferry.model.folder import ExportedModel, ModelFile, read_model
+from onnxferry.model.metadata import Measurement, Tradeoff
+from onnxferry.model.self_test import self_test_model
 from onnxferry.providers.base import Candidate, Device, Outcome, Verdict
-from onnxferry.providers.preference import is_worth_it, ranked
+from onnxferry.providers.engines import cpu
+from onnxferry.providers.preference import ranked
 from onnxferry.providers.registry import PROVIDERS
-from onnxferry.self_test import self_test_model
+from onnxferry.providers.verify import trial
 
 GOOD, SLOW, UNPROVEN = Tradeoff(True, 2, 2), Tradeoff(True, 1.2, 2), Tradeoff(False, 3, 3)
 
 
 def with_tradeoff(model, tradeoff):
-    return Model(tuple(replace(file, info=replace(file.info, tradeoff=tradeoff)) for file in model.files))
+    return ExportedModel(tuple(replace(file, info=replace(file.info, tradeoff=tradeoff)) for file in model.files))
 
 
 def choice(tradeoff, goal="latency", **seconds):
@@ -27,7 +28,7 @@ def choice(tradeoff, goal="latency", **seconds):
     verdicts = []
     for name, time in seconds.items():
         provider, kind = name.split("_")
-        candidate = Candidate(Device(provider, 0, "", "", PROVIDERS[provider].kinds), files[kind], "", 1, Path())
+        candidate = Candidate(Device(provider, 0, "", "", PROVIDERS[provider].hardware), files[kind], "", 1, Path())
         verdicts.append(Verdict(provider, Outcome(None, 1, 0, 0, time, 1 / time), candidate))
     best = ranked(verdicts, goal)[0]
     return f"{best.provider}_{best.candidate.file.info.kind}"
@@ -68,7 +69,7 @@ def test_an_int8_file_of_the_first_version_is_judged_by_what_it_records(count, n
     info = replace(
         self_test_model().files[1].info, tradeoff=None, validation=Measurement(count, 0.9, 0.99), notes=notes
     )
-    assert is_worth_it(info, "latency") == expected
+    assert ModelFile("model.int8.onnx", b"", info).is_worth_running("latency") == expected
 
 
 @pytest.mark.parametrize(("tradeoff", "precision"), [(GOOD, "int8"), (UNPROVEN, "fp32")])
@@ -81,7 +82,7 @@ def test_fresh_caches_give_one_choice_whatever_the_trials_measure(model, tmp_pat
 
 
 def test_running_out_of_memory_once_is_not_remembered(model, tmp_path, monkeypatch):
-    file = Model((ModelFile.read(model / "model.onnx"),))
+    file = ExportedModel((ModelFile.read(model / "model.onnx"),))
 
     def no_memory(*arguments):
         raise MemoryError

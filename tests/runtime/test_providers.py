@@ -17,10 +17,13 @@ from hypothesis import strategies as st
 from support import cli, noise
 
 from onnxferry import Classifier, OnnxFerryError
-from onnxferry.providers import cuda, hardware, plugins, verdict_cache, windows_ml
-from onnxferry.providers.fixed_batch import pieces
+from onnxferry.model.self_test import SELF_TEST_FOLDER as MODEL
+from onnxferry.providers import plugins, windows_ml
+from onnxferry.providers.backends import cuda
+from onnxferry.providers.engines.fixed_batch import pieces
 from onnxferry.providers.registry import PROVIDERS
-from onnxferry.self_test import SELF_TEST_FOLDER as MODEL
+from onnxferry.providers.verify import verdict_cache
+from onnxferry.system import hardware
 
 DOUBLES = Path(support.__file__).with_name("doubles")
 FP32 = MODEL / "model.onnx"
@@ -208,7 +211,7 @@ def test_cuda_graphs_give_every_row_from_any_thread(double, monkeypatch, capfd):
     batch, fp16 = noise(4096 + 300, 28, 28, 1), MODEL / "model.fp16.onnx"
     expected = Classifier(fp16, "cpu").logits(batch)
     opened = double(CUDA)
-    monkeypatch.setitem(PROVIDERS, "cuda", replace(PROVIDERS["cuda"], modes=lambda threads: (cuda.GRAPHS,)))
+    monkeypatch.setitem(PROVIDERS, "cuda", replace(PROVIDERS["cuda"], modes=lambda signature, threads: (cuda.GRAPHS,)))
     classifier = Classifier(fp16, "cuda")
     sizes = [1, 2, 7, 33, 65, 300, len(batch)]
     with ThreadPoolExecutor(4) as pool:

@@ -12,7 +12,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 from PIL import Image
 
-from onnxferry.providers.child import python_environment
+from onnxferry.system.processes import python_environment
 
 
 def noise(*shape, seed=0):
@@ -95,7 +95,7 @@ def synthetic_report(folder, classifier, sample, classes):
     from dataclasses import replace
 
     from onnxferry.data import Samples
-    from onnxferry.model_files import Model, ModelFile
+    from onnxferry.model.folder import ExportedModel, ModelFile
     from onnxferry_bench import evaluate
     from onnxferry_bench.report import write_report
 
@@ -114,5 +114,7 @@ def synthetic_report(folder, classifier, sample, classes):
         predicted=(targets + (random.random(len(targets)) < 0.2)) % classes,
         confidence=random.uniform(0.5, 1, len(targets)).astype(np.float32),
     )
-    write_report(folder / "report.html", Model((ModelFile("model.int8.onnx", b"", classifier.info),)), evaluation)
+    write_report(
+        folder / "report.html", ExportedModel((ModelFile("model.int8.onnx", b"", classifier.info),)), evaluation
+    )
     return folder / "report.html"

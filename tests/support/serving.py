@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import contextmanager
 
-from onnxferry.providers.child import python_environment
+from onnxferry.system.processes import python_environment
 
 
 def eventually(check):

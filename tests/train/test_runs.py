@@ -8,10 +8,10 @@ from support import class_folders, cli
 
 from onnxferry import Classifier, OnnxFerryError
 from onnxferry.data import load_data
-from onnxferry.model_files import read_model
+from onnxferry.model.folder import read_model
 from onnxferry_train import TrainingOptions, load_checkpoint, train
 from onnxferry_train.models import ModelSpec
-from onnxferry_train.models.pretrained import whole_frame_preprocessing
+from onnxferry_train.models.pretrained import find_pretrained
 
 QUICK = ("--recipe", "fast", "--epochs", 4)
 
@@ -87,7 +87,10 @@ def test_the_reported_accuracy_is_that_of_the_saved_weights(tmp_path, name):
     """One has a ReLU after its head, and the other averages two heads."""
     data = load_data(class_folders(tmp_path / "data", {"a": 12, "b": 12, "c": 12}))
     torch.manual_seed(0)
-    torch.save(ModelSpec(name, data.labels, whole_frame_preprocessing(name)).build().state_dict(), tmp_path / "w.pt")
+    torch.save(
+        ModelSpec(name, data.labels, find_pretrained(name).whole_frame_preprocessing()).build().state_dict(),
+        tmp_path / "w.pt",
+    )
     size = (48, 48) if "squeezenet" in name else None
     train(data, tmp_path / "run", TrainingOptions(name, "fast", size=size, weights=tmp_path / "w.pt", device="cpu"))
     saved = load_checkpoint(tmp_path / "run")

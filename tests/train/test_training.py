@@ -11,11 +11,11 @@ from support.pictures import swatch
 from onnxferry import OnnxFerryError
 from onnxferry.data import load_data
 from onnxferry.data.store import PixelStore
-from onnxferry.output_lock import output_lock
+from onnxferry.system.output_lock import output_lock
 from onnxferry_train import TrainingOptions, load_checkpoint, train
-from onnxferry_train.augment import AUGMENTATIONS, augment
-from onnxferry_train.batches import Batches
-from onnxferry_train.loop import score
+from onnxferry_train.engine.augment import AUGMENTATIONS, augment
+from onnxferry_train.engine.batches import Batches
+from onnxferry_train.engine.loop import score
 
 QUICK = TrainingOptions(recipe="fast", epochs=3, augment="shift,erase", device="cpu")
 
@@ -32,7 +32,11 @@ def same_weights(first, second):
 
 def accuracy(checkpoint, samples):
     preprocessing = checkpoint.spec.preprocessing
-    return score(checkpoint.module, Batches(PixelStore(samples, preprocessing), preprocessing, torch.device("cpu")))[1]
+    return score(
+        checkpoint.module,
+        checkpoint.spec.task,
+        Batches(PixelStore(samples, preprocessing), preprocessing, torch.device("cpu")),
+    )[1]
 
 
 def test_a_checkpoint_carries_what_is_needed_to_use_it(run, sample):
@@ -73,7 +77,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(small, tmp_path, options)
 
 
 def test_the_bf16_path_learns_and_keeps_fp32_weights(small, tmp_path, monkeypatch):
-    for module in ("loop", "heads"):
+    for module in ("engine.loop", "transfer.features"):
         monkeypatch.setattr(f"onnxferry_train.{module}.has_fast_bf16", lambda device: True)
     checkpoint = train(small, tmp_path, QUICK)
     assert {parameter.dtype for parameter in checkpoint.module.parameters()} == {torch.float32}
@@ -95,7 +99,7 @@ def test_a_checkpoint_is_replaced_only_with_force_and_a_strangers_never(small, t
 
 
 def test_two_commands_cannot_share_a_run(tmp_path):
-    code = "import pathlib, onnxferry.output_lock as locks; locks.output_lock(pathlib.Path()).__enter__()"
+    code = "import pathlib, onnxferry.system.output_lock as locks; locks.output_lock(pathlib.Path()).__enter__()"
     with output_lock(tmp_path):
         result = python("-c", code, cwd=tmp_path)
     assert "Another onnxferry command is writing" in result.stderr

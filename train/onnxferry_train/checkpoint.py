@@ -11,13 +11,13 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from onnxferry.bit_depth import FULL_RANGE
 from onnxferry.errors import ModelError, OnnxFerryError, first_line
-from onnxferry.labels import checked_labels
-from onnxferry.metadata import METADATA_KEY, versioned_fields
-from onnxferry.preprocessing import Preprocessing
-from onnxferry.runs import CHECKPOINT_NAME
-from onnxferry.storage import StrPath, write_whole
+from onnxferry.image.bit_depth import FULL_RANGE
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.labels import checked_labels
+from onnxferry.model.metadata import METADATA_KEY, versioned_fields
+from onnxferry.model.runs import CHECKPOINT_NAME
+from onnxferry.system.storage import StrPath, write_whole
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.weights import load_weights, read_state_dict, weights_digest
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from onnxferry.data import Dataset
 from onnxferry.data.dataset import listed
-from onnxferry.data.named import NAMED_SETS
+from onnxferry.data.readers.named import NAMED_SETS
 from onnxferry.errors import DataError, SettingError
-from onnxferry.preprocessing import Preprocessing, Resize, Style
-from onnxferry.storage import StrPath
-from onnxferry_train.augment import parse_augment
-from onnxferry_train.models import ModelSpec, architecture, pretrained, with_style_of
+from onnxferry.image.preprocessing import Preprocessing, Resize, Style
+from onnxferry.system.storage import StrPath
+from onnxferry_train.engine.augment import parse_augment
+from onnxferry_train.models import ModelSpec, architecture, with_style_of
 from onnxferry_train.models.compact import layers_for
+from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
 from onnxferry_train.recipes import Recipe, find_recipe
 
 PHOTO_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
@@ -59,7 +60,7 @@ def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recip
         style=options.style or preprocessing.style,
         white_level=data.white_level,
     )
-    model_options: dict[str, Any] = {"linear_head": True} if name.startswith("torchvision/") else {}
+    model_options: dict[str, Any] = find_pretrained(name).options_for_training() if is_pretrained(name) else {}
     if name == "compact":
         model_options = {"layers": layers_for(recipe.width, preprocessing.size)}
     return ModelSpec(name, data.labels, preprocessing, model_options), recipe
@@ -74,9 +75,9 @@ def _default_model(data: Dataset, options: TrainingOptions) -> str:
 def _preprocessing(name: str, data: Dataset) -> Preprocessing:
     shrink = min(1, _LARGEST_COMPACT_SIDE / max(data.image_size))
     height, width = (max(1, round(side * shrink)) for side in data.image_size)
-    if pretrained.is_pretrained(name):
+    if is_pretrained(name):
         # The whole frame, since a centre crop would hide a defect at the edge.
-        preprocessing = pretrained.whole_frame_preprocessing(name)
+        preprocessing = find_pretrained(name).whole_frame_preprocessing()
     else:
         preprocessing = architecture(name).preprocessing or Preprocessing((height, width), data.channels)
     return with_style_of(preprocessing, NAMED_SETS[data.named_set].preprocessing) if data.named_set else preprocessing

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from onnxferry.errors import SettingError, require_choice
@@ -27,11 +28,17 @@ class Recipe:
     """The size of `compact`."""
     frozen_share: float | None = None
     """For a pretrained model, the share of its layers, from the input, that stay as they are."""
-    plain: bool = False
-    """As the tutorials train: a constant rate, fp32, all the images, and the last epoch's weights."""
+    adapts_to_data: bool = True
+    """Whether a small data set changes the batch size and the epochs."""
+    schedules_learning_rate: bool = True
+    weights_rare_classes: bool = True
+    mixed_precision: bool = True
+    trains_on_validation: bool = False
+    """With none left to choose by, the last epoch's weights are kept."""
+    outlier_score: bool = True
 
     def fitted_to(self, images: int) -> "Recipe":
-        if self.plain:
+        if not self.adapts_to_data:
             return self
         batch_size = min(self.batch_size, max(32, images // 16))
         steps = math.ceil(images / batch_size)
@@ -54,9 +61,20 @@ _FROM_PRETRAINED = {
     "default": Recipe(3, 16, 1.5e-4, 380, ("rotate", "light"), most_epochs=12, frozen_share=0.5),
     "best": Recipe(8, 16, 2e-4, 800, ("shift", "rotate", "light"), most_epochs=30, frozen_share=0.0),
 }
+_AS_TUTORIALS_TRAIN = partial(
+    Recipe,
+    weight_decay=0,
+    label_smoothing=0,
+    adapts_to_data=False,
+    schedules_learning_rate=False,
+    weights_rare_classes=False,
+    mixed_precision=False,
+    trains_on_validation=True,
+    outlier_score=False,
+)
 _TUTORIALS = {
-    "fashion-cnn": Recipe(30, 100, 1e-3, weight_decay=0, label_smoothing=0, shuffle=False, plain=True),
-    "lenet": Recipe(5, 100, 1e-2, optimiser="sgd", weight_decay=0, label_smoothing=0, plain=True),
+    "fashion-cnn": _AS_TUTORIALS_TRAIN(30, 100, 1e-3, shuffle=False),
+    "lenet": _AS_TUTORIALS_TRAIN(5, 100, 1e-2, optimiser="sgd"),
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxferry.arrays import Indices, Pixels
 from onnxferry.data import Samples
-from onnxferry.preprocessing import Preprocessing
+from onnxferry.image.preprocessing import Preprocessing
 from onnxferry_bench.evaluation import Evaluation
 from onnxferry_bench.report.pictures import data_address
 

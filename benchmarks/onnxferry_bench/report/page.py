@@ -8,15 +8,11 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 from markupsafe import Markup, escape
-from sklearn.metrics import precision_recall_fscore_support
 
-from onnxferry import Classifier
-from onnxferry.arrays import Indices
-from onnxferry.data.store import batch_rows
 from onnxferry.errors import OutputError
-from onnxferry.model_files import Model, ModelFile
-from onnxferry.storage import write_whole, writing_to
-from onnxferry.timing import readable
+from onnxferry.model.folder import ExportedModel
+from onnxferry.system.storage import write_whole, writing_to
+from onnxferry.system.timing import readable
 from onnxferry_bench.evaluation import Evaluation
 from onnxferry_bench.report.charts import line_chart
 from onnxferry_bench.report.confusion import confusion
@@ -27,7 +23,6 @@ if TYPE_CHECKING:
     from onnxferry_train import Checkpoint
 
 _MARK = b'<meta name="generator" content="onnxferry">'
-_USES = {"fp32": "Any device", "int8": "CPUs", "fp16": "GPUs", "npu": "Ryzen AI NPUs"}
 _CALIBRATION_BINS = 10
 _LEAST_IN_BIN = 5
 
@@ -53,7 +48,7 @@ def check_report_path(path: Path) -> None:
 
 def write_report(
     path: Path,
-    model: Model,
+    model: ExportedModel,
     evaluation: Evaluation,
     comparison: Comparison | None = None,
     checkpoint: "Checkpoint | None" = None,
@@ -65,27 +60,18 @@ def write_report(
         "evaluation": evaluation,
         "data_name": Path(evaluation.data).name or evaluation.data,
         "model": model,
-        "uses": _USES,
         "galleries": galleries,
         "confusion": confusion(targets, evaluation.predicted, evaluation.labels),
-        "classes": _class_scores(evaluation),
+        "classes": sorted((score for score in evaluation.classes if score.count), key=lambda score: score.recall or 0),
+        "disagreement": comparison and _disagreement(comparison, galleries),
         "comparison": comparison,
         "headline": comparison and _headline(comparison),
         **_calibration(evaluation),
     }
-    files = {file.info.kind: file for file in model.files}
-    original, original_name = None, "PyTorch" if checkpoint else "fp32"
     if checkpoint:
-        from onnxferry_bench.report.with_pytorch import pytorch_answers, training_sections
+        from onnxferry_bench.report.with_pytorch import training_sections
 
         sections |= training_sections(checkpoint, galleries)
-        original = pytorch_answers(checkpoint, evaluation.samples) if "int8" in files else None
-    elif "int8" in files and "fp32" in files:
-        original = _answers(files["fp32"], evaluation)
-    if original is not None:
-        int8 = _answers(files["int8"], evaluation)
-        tiles = galleries.disagreements(int8, original, original_name)
-        sections["disagreement"] = {"name": original_name, "count": int(np.sum(int8 != original)), "tiles": tiles}
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters |= {"duration": readable, "share": "{:.1%}".format, "number": "{:,.0f}".format}
@@ -98,29 +84,22 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _answers(file: ModelFile, evaluation: Evaluation) -> Indices:
-    preprocessing = file.info.preprocessing
-    with Classifier(Model((file,)), "cpu") as classifier:
-        batches = evaluation.samples.batches(preprocessing, batch_rows(preprocessing.shape))
-        return np.concatenate([classifier.logits(batch).argmax(axis=1) for batch in batches])
-
-
-def _class_scores(evaluation: Evaluation) -> list[dict[str, Any]]:
-    """The classes that have images, the lowest recall first."""
-    present = np.unique(evaluation.samples.targets).tolist()
-    scores = precision_recall_fscore_support(
-        evaluation.samples.targets, evaluation.predicted, labels=present, zero_division=np.nan
+def _disagreement(comparison: Comparison, galleries: Galleries) -> dict[str, Any] | None:
+    """From the comparison's own answers, if they are for the images of the evaluation."""
+    reference = comparison.results[0]
+    int8 = next((result for result in comparison.results[1:] if result.ours and result.precision == "int8"), None)
+    if not (int8 and int8.predictions and reference.predictions and comparison.count == galleries.evaluation.count):
+        return None
+    name, ours, original = (
+        "fp32" if reference.ours else "PyTorch",
+        int8.predictions.answers,
+        reference.predictions.answers,
     )
-    rows = [
-        {
-            "label": evaluation.labels[index],
-            "precision": None if np.isnan(precision) else precision,
-            "recall": recall,
-            "count": count,
-        }
-        for index, precision, recall, _, count in zip(present, *scores, strict=True)
-    ]
-    return sorted(rows, key=lambda row: row["recall"])
+    return {
+        "name": name,
+        "count": int(np.sum(ours != original)),
+        "tiles": galleries.disagreements(ours, original, name),
+    }
 
 
 def _calibration(evaluation: Evaluation) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from onnxferry.arrays import Floats, Pixels
-from onnxferry.images import from_array
+from onnxferry.image.decoding import from_array
 
 _SIDE = 160
 _LARGEST_LOSSLESS_SIDE = 64

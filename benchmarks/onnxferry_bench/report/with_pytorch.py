@@ -3,26 +3,14 @@
 from typing import Any
 
 import numpy as np
-import torch
 
-from onnxferry.arrays import Indices
-from onnxferry.data import Samples
-from onnxferry.data.store import batch_rows
+from onnxferry_bench.report.activation_maps import activation_maps
 from onnxferry_bench.report.charts import line_chart
 from onnxferry_bench.report.galleries import Galleries, Tile
 from onnxferry_bench.report.pictures import as_grey, data_address, with_heat
 from onnxferry_train import Checkpoint
-from onnxferry_train.activation_maps import activation_maps
 
 _RIGHT_ANSWERS, _MISTAKES, _FEATURE_MAPS = 7, 3, 19
-
-
-@torch.no_grad()
-def pytorch_answers(checkpoint: Checkpoint, samples: Samples) -> Indices:
-    preprocessing = checkpoint.spec.preprocessing
-    batches = samples.batches(preprocessing, max(1, batch_rows(preprocessing.shape) // 3))
-    answers = [checkpoint.module(torch.from_numpy(preprocessing.normalise(batch))).argmax(1) for batch in batches]
-    return torch.cat(answers).numpy()
 
 
 def training_sections(checkpoint: Checkpoint, galleries: Galleries) -> dict[str, Any]:
@@ -40,9 +28,9 @@ def training_sections(checkpoint: Checkpoint, galleries: Galleries) -> dict[str,
     rows = right + galleries.worst_mistakes()[:_MISTAKES]
     images = np.stack([galleries.pixels(row) for row in rows])
     if maps := activation_maps(checkpoint.module, galleries.preprocessing.normalise(images)):
-        sections["evidence"] = [
+        sections["saliency"] = [
             Tile(data_address(with_heat(image, heat)), galleries.answer(row), "right" if row in right else "wrong")
-            for row, image, heat in zip(rows, images, maps.evidence, strict=True)
+            for row, image, heat in zip(rows, images, maps.saliency, strict=True)
         ]
         sections["feature_maps"] = [Tile(data_address(images[0]), "input")] + [
             Tile(data_address(as_grey(plane)), f"channel {number}")

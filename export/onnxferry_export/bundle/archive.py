@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from onnxferry.errors import OutputError, require_choice
-from onnxferry.metadata import FILE_NAMES, TARGETS
-from onnxferry.model_files import ModelFile, read_model
-from onnxferry.output_lock import output_lock
-from onnxferry.progress import Progress, silent
-from onnxferry.storage import StrPath, replacing, writing_to
+from onnxferry.model.folder import ModelFile, read_model
+from onnxferry.model.variants import TARGETS, required_for
+from onnxferry.system.output_lock import output_lock
+from onnxferry.system.progress import Progress, silent
+from onnxferry.system.storage import StrPath, replacing, writing_to
 from onnxferry_export.bundle.interpreter import Interpreter, embeddable_python
 from onnxferry_export.bundle.launchers import launchers
 from onnxferry_export.bundle.packages import cpp_runtime, our_packages, windows_packages
@@ -36,9 +36,10 @@ def bundle(
     """
     require_choice("target", target, TARGETS)
     archive, exported = Path(out), read_model(model)
-    files = {f"model/{FILE_NAMES[file.info.kind]}": _without_outside_text(file) for file in exported.files}
-    if target == "ryzen-ai" and f"model/{FILE_NAMES['npu']}" not in files:
-        raise ExportError(f"--target ryzen-ai requires {FILE_NAMES['npu']}: export {model} with that target first.")
+    files = {f"model/{file.info.variant.file_name}": _without_outside_text(file) for file in exported.files}
+    for variant in required_for(target):
+        if f"model/{variant.file_name}" not in files:
+            raise ExportError(f"--target {target} requires {variant.file_name}: export {model} with that target first.")
     model_path = "model" if exported.info.kind == "fp32" else next(iter(files))
     with output_lock(archive), writing_to(archive), tempfile.TemporaryDirectory(prefix="onnxferry-") as scratch:
         _require_ours(archive)

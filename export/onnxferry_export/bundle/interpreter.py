@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from onnxferry.download import download
 from onnxferry.errors import DownloadError, SettingError, first_line
-from onnxferry.progress import Progress
-from onnxferry.storage import cache_folder, write_whole
+from onnxferry.system.download import download
+from onnxferry.system.progress import Progress
+from onnxferry.system.storage import cache_folder, write_whole
 
 EMBEDDABLE_URL = "https://www.python.org/ftp/python/3.11.9/python-3.11.9-embed-amd64.zip"
 EMBEDDABLE_SHA256 = "009d6bf7e3b2ddca3d784fa09f90fe54336d5b60f0e0f305c37f400bf83cfd3b"

@@ -6,8 +6,8 @@ A 1x1 convolution after another convolution counts too. A bottleneck stays, sinc
 import numpy as np
 import onnx_ir as ir
 
-from onnxferry_export.graph import Editor, attribute, data_input, producer
-from onnxferry_export.layers import Layer, as_layer, layers
+from onnxferry_export.graph.editing import GraphEditor, attribute, data_input, producer
+from onnxferry_export.graph.layers import Layer, as_layer, layers
 
 
 def collapse_linear(model: ir.Model) -> bool:
@@ -41,5 +41,5 @@ def _collapse(model: ir.Model, chain: list[Layer]) -> None:
             np.tensordot(weight.reshape(len(weight), -1), layer.weight, 1),
             bias + weight.reshape(len(weight), -1) @ layer.bias,
         )
-    edit = Editor(model, last.node)
+    edit = GraphEditor(model, last.node)
     edit.replace(last.node, first.add_copy(edit, data_input(first.node), weight, bias))

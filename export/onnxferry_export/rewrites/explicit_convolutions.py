@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from onnxferry_export.graph import attribute, nodes, set_attributes
+from onnxferry_export.graph.editing import attribute, nodes, set_attributes
 
 
 def explicit_convolutions(model: ir.Model) -> bool:

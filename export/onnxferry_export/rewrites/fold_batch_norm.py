@@ -6,8 +6,8 @@ onnxscript's optimiser folds the usual kind, which follows its layer. This is th
 import numpy as np
 import onnx_ir as ir
 
-from onnxferry_export.graph import attribute, constant, consumer, data_input, nodes
-from onnxferry_export.layers import as_layer
+from onnxferry_export.graph.editing import attribute, constant, consumer, data_input, nodes
+from onnxferry_export.graph.layers import as_layer
 from onnxferry_export.rewrites.fold_normalisation import fold_affine
 
 

@@ -6,8 +6,8 @@ A scale always folds. A shift stays in front of a padded convolution, because th
 import numpy as np
 import onnx_ir as ir
 
-from onnxferry_export.graph import Array, constant, data_input, producer
-from onnxferry_export.layers import Layer, layers
+from onnxferry_export.graph.editing import Array, constant, data_input, producer
+from onnxferry_export.graph.layers import Layer, layers
 
 
 def fold_normalisation(model: ir.Model) -> bool:

@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from onnxferry_export.graph import Editor, attribute, data_input, nodes
+from onnxferry_export.graph.editing import GraphEditor, attribute, data_input, nodes
 
 
 def global_pooling(model: ir.Model) -> bool:
@@ -12,7 +12,7 @@ def global_pooling(model: ir.Model) -> bool:
         axes = sorted(axis % 4 for axis in attribute(node, "axes", ()))
         if source.shape is None or len(source.shape) != 4 or axes != [2, 3]:
             continue
-        edit = Editor(model, node)
+        edit = GraphEditor(model, node)
         pooled = edit.op("GlobalAveragePool", source)
         edit.replace(node, pooled if attribute(node, "keepdims", 1) else edit.op("Flatten", pooled))
         changed = True

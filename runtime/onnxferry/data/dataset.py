@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry.arrays import Flags, Indices, Pixels
-from onnxferry.cpus import usable_cpus
 from onnxferry.data.fingerprints import Fingerprints, digest, set_fingerprint
 from onnxferry.errors import DataError
-from onnxferry.parallel import chunked, map_ahead
-from onnxferry.preprocessing import Preprocessing
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.system.cpus import usable_cpus
+from onnxferry.system.parallel import chunked, map_ahead
 
 SPLITS = ("train", "validation", "test")
 

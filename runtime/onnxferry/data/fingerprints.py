@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry.arrays import Indices
-from onnxferry.data.near_copies import SIDE, near_copies
+from onnxferry.data.near_copies import SIDE, in_standard_orientation, near_copies
 
 FINGERPRINT = np.dtype([("digest", "S12"), ("thumbnail", "u1", (SIDE, SIDE)), ("is_tiny", "?"), ("class_size", "<i4")])
 """Runs store these, so the fields are a file format. `digest` is of the pixels; the rest finds near copies."""
@@ -28,9 +28,17 @@ def set_fingerprint(digests: Sequence[bytes] | NDArray[Any]) -> str:
 def near_copy_pairs(fingerprints: Fingerprints) -> Indices:
     """[pairs, 2] rows. Of several identical images, only one appears."""
     _, rows = np.unique(fingerprints["digest"], return_index=True)
-    distinct = fingerprints[rows]
-    pairs: Indices = rows[near_copies(distinct["thumbnail"], distinct["class_size"], distinct["is_tiny"])]
-    return pairs
+    large = rows[~fingerprints["is_tiny"][rows]]  # A tiny picture, turned, is too easily taken for another.
+    searches = (
+        (rows, fingerprints["thumbnail"][rows]),
+        (large, in_standard_orientation(fingerprints["thumbnail"][large])),
+    )
+    return np.concatenate(
+        [
+            among[near_copies(pictures, fingerprints["class_size"][among], fingerprints["is_tiny"][among])]
+            for among, pictures in searches
+        ]
+    )
 
 
 def families(count: int, keys: Iterable[Iterable[Hashable]], pairs: Indices) -> Indices:

@@ -7,10 +7,10 @@ import numpy as np
 
 from onnxferry.arrays import Flags
 from onnxferry.data.dataset import SPLITS, Dataset, Samples
-from onnxferry.data.seen import in_record, load_record, run_with_record
+from onnxferry.data.seen import in_record, is_complete, load_record, run_with_record
 from onnxferry.errors import DataError, require_choice
-from onnxferry.model_files import Model
-from onnxferry.runs import CHECKPOINT_NAME, CheckpointHeader
+from onnxferry.model.folder import ExportedModel
+from onnxferry.model.runs import CHECKPOINT_NAME, CheckpointHeader
 
 
 class NothingHeldOutError(DataError):
@@ -30,7 +30,7 @@ class Selection:
     """Whether the model's training images are known."""
 
 
-def select(data: Dataset, model: Model, split: str | None = None) -> Selection:
+def select(data: Dataset, model: ExportedModel, split: str | None = None) -> Selection:
     """By default the unseen images of the test split, or of all the data if it has none."""
     info = model.info
     require_choice("split", split or "all", [*SPLITS, "all"])
@@ -59,7 +59,15 @@ def select(data: Dataset, model: Model, split: str | None = None) -> Selection:
     return Selection(name, everything.take(taken), int(seen[taken].sum()), int((asked & ~taken).sum()), is_recorded)
 
 
-def _seen(data: Dataset, model: Model, is_test: Flags) -> tuple[Flags, bool]:
+def select_or_all(data: Dataset, model: ExportedModel) -> Selection:
+    """The held-out images or, if there are none, all of them."""
+    try:
+        return select(data, model)
+    except NothingHeldOutError:
+        return select(data, model, "all")
+
+
+def _seen(data: Dataset, model: ExportedModel, is_test: Flags) -> tuple[Flags, bool]:
     """Which images the model has seen or may have, and whether its training images are known."""
     info, beside = model.info, model.folder and model.folder.parent
     checkpoint = info.origin.checkpoint if info.origin else None
@@ -75,10 +83,10 @@ def _seen(data: Dataset, model: Model, is_test: Flags) -> tuple[Flags, bool]:
         recorded = test_splits[data.fingerprint]
         is_same_test = recorded == data.test_fingerprint if recorded else data.split_as_in_version_1
         seen |= ~(is_test & is_same_test)
-    return seen, run is not None
+    return seen, run is not None and all(map(is_complete, found))
 
 
-def _test_splits(model: Model, beside: Path | None) -> dict[str, str | None]:
+def _test_splits(model: ExportedModel, beside: Path | None) -> dict[str, str | None]:
     if model.info.origin:
         return model.info.origin.test_splits
     # An export of 0.1.0 knows only its own data, and its checkpoint knows the training's.

@@ -59,6 +59,14 @@ def near_copies(pictures: Pixels, class_sizes: Indices, is_tiny: Flags) -> Indic
     return copies
 
 
+def in_standard_orientation(pictures: Pixels) -> Pixels:
+    """Mirrored and turned until each is lightest towards the bottom, then the right: the same for all eight ways."""
+    down, across = (pictures.mean(axis=axis, dtype=np.float32) @ _OFFSETS for axis in (2, 1))
+    pictures = np.where((down < 0)[:, None, None], pictures[:, ::-1], pictures)
+    pictures = np.where((across < 0)[:, None, None], pictures[:, :, ::-1], pictures)
+    return np.where((np.abs(down) < np.abs(across))[:, None, None], pictures.swapaxes(1, 2), pictures)
+
+
 def _stretched(levels: Floats) -> Pixels:
     darkest, span = levels.min(axis=(-2, -1), keepdims=True), np.ptp(levels, axis=(-2, -1), keepdims=True)
     return np.asarray((levels - darkest) * (255 / span.clip(min=1)) + 0.5, np.uint8)
@@ -74,7 +82,9 @@ def _patterns(pictures: Pixels) -> Floats:
     """The lowest cosine frequencies as unit vectors. The very lowest, which many photos share, count for less."""
     cosines = np.cos(np.pi * np.arange(_FREQUENCIES)[:, None] * (np.arange(SIDE) + 0.5) / SIDE)
     weights = np.hypot(*np.indices((_FREQUENCIES, _FREQUENCIES))).ravel() ** 0.5
-    return _unit(pictures.reshape(-1, SIDE * SIDE) @ (np.kron(cosines, cosines).T * weights).astype(np.float32))
+    return _unit(
+        pictures.reshape(len(pictures), SIDE * SIDE) @ (np.kron(cosines, cosines).T * weights).astype(np.float32)
+    )
 
 
 def _unit(rows: Floats) -> Floats:

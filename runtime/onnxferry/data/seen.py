@@ -11,14 +11,15 @@ from onnxferry.arrays import Flags
 from onnxferry.data.dataset import Dataset, Samples
 from onnxferry.data.fingerprints import FINGERPRINT, families, near_copy_pairs
 from onnxferry.errors import ModelError, first_line
-from onnxferry.runs import remembered_run
-from onnxferry.storage import replacing
+from onnxferry.model.runs import remembered_run
+from onnxferry.system.storage import replacing
 
 SEEN_FOLDER = "seen-images"
 
 Role = Literal["training", "validation", "calibration"]
 Record: TypeAlias = NDArray[Any]
 
+_UNKNOWN = b"unknown"
 _ROW = np.dtype([("fingerprint", FINGERPRINT), ("role", "S11")])
 
 
@@ -28,6 +29,17 @@ def new_record(by_role: Mapping[Role, Samples], earlier: Iterable[Record] = ()) 
         parts.append(np.empty(len(samples), _ROW))
         parts[-1]["fingerprint"], parts[-1]["role"] = samples.identities.fingerprints, role
     return np.concatenate(parts)
+
+
+def unknown_start() -> Record:
+    """One blank row, which says that the starting weights were trained on images of which there is no record."""
+    row = np.zeros(1, _ROW)
+    row["role"] = _UNKNOWN
+    return row
+
+
+def is_complete(record: Record) -> bool:
+    return not (record["role"] == _UNKNOWN).any()
 
 
 def save_record(run: Path, owner: str, record: Record) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from onnxferry.arrays import Indices, Pixels
 from onnxferry.data.dataset import Samples
-from onnxferry.preprocessing import Preprocessing
-from onnxferry.progress import Progress, silent
-from onnxferry.storage import cache_folder, writing_to
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.system.progress import Progress, silent
+from onnxferry.system.storage import cache_folder, writing_to
 
 MAX_MEMORY_BYTES = 128 * 2**20
 _BATCH_BYTES = 8 * 2**20

@@ -5,9 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from onnxferry.arrays import Floats, Pixels
-from onnxferry.model_files import ModelFile
-from onnxferry.timing import readable
+from onnxferry.arrays import Tensors
+from onnxferry.errors import install_hint
+from onnxferry.model.onnx_file import OnnxFile, Signature
+from onnxferry.providers.devices import Numbered, one_device
+from onnxferry.system.timing import readable
+
+COMPILE_TIMEOUT = 900.0
+"""For a provider that compiles the model before its first run."""
 
 
 @dataclass(frozen=True)
@@ -16,15 +21,21 @@ class Device:
     index: int
     ort_name: str
     description: str
-    kinds: tuple[str, ...]
-    """The kinds of model file that suit it."""
+    hardware: str
+    """Its kind, as the table of variants names it."""
     options: Mapping[str, str] = field(default_factory=dict)
     plugin_version: str | None = None
     """None for a provider that is built into ONNX Runtime."""
+    plugin_position: int = 0
+    """Its place among all the devices that its plugin lists."""
 
     @property
     def name(self) -> str:
         return f"{self.provider}:{self.index}" if self.index else self.provider
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.hardware == "cpu"
 
 
 @dataclass(frozen=True)
@@ -32,26 +43,26 @@ class Candidate:
     """One way to run a model: a file on a device, in one of its provider's modes."""
 
     device: Device
-    file: ModelFile
+    file: OnnxFile
     mode: str
     threads: int
     cache_dir: Path
 
     @property
     def precision(self) -> str:
-        return "int8" if self.file.info.kind == "npu" else self.file.info.kind
+        return self.file.variant.precision
 
 
 class Engine(Protocol):
-    """An open candidate. Any thread may call it, with a C-contiguous batch that is not empty."""
+    """An open candidate. Any thread may call it, with tensors that are not empty."""
 
     sessions: list[Any]
     batch_sizes: tuple[int, ...]
     """Batch sizes that between them take every path through the engine."""
 
-    def run(self, batch: Pixels) -> Floats: ...
+    def run(self, inputs: Tensors) -> Tensors: ...
 
-    def run_alone(self, batch: Pixels) -> Floats:
+    def run_alone(self, inputs: Tensors) -> Tensors:
         """Like `run`, for a caller that already keeps the other cores busy."""
 
 
@@ -61,18 +72,33 @@ class Provider:
 
     name: str
     ort_names: tuple[str, ...]
-    kinds: tuple[str, ...]
     remedy: str
     open: Callable[[Candidate, bool], Engine]
     """Opens a candidate; the flag asks its sessions to record where each node went."""
-    modes: Callable[[int], tuple[str, ...]] = lambda threads: ("",)
+    hardware: str = "gpu"
+    aliases: tuple[str, ...] = ()
+    built_in_devices: Callable[[str, int | None], Numbered] = one_device
+    """Its devices, where ONNX Runtime has it built in, given the name that it has there and any index asked for."""
+    plugin_package: str | None = None
+    plugin_device_type: str | None = None
+    """For a plugin that lists other hardware beside its own."""
+    from_windows_ml: bool = False
     identify: Callable[[Device], Device] = lambda device: device
     """Adds what only this provider knows about a device, or raises ProviderError."""
-    plugin_package: str | None = None
-    from_windows_ml: bool = False
+    modes: Callable[[Signature, int], tuple[str, ...]] = lambda signature, threads: ("",)
+    reported_node_share: Callable[[Candidate], float | None] = lambda candidate: None
+    """Its own count of the nodes that it took, if that tells more than ONNX Runtime's."""
+    needs_own_file: str | None = None
+    """If it gives wrong answers for a file that was made for other hardware, how to make the right one."""
+    claims_gpu: bool = False
+    """Whether a cluster must set a GPU aside for it."""
     timeout: float = 120.0
     tolerance: float = 0.0
     """Allows more probe error than the file's kind does, on a device that rounds more coarsely."""
+
+
+def swap_runtime_hint(extra: str) -> str:
+    return f"uninstall this ONNX Runtime and {install_hint(extra)}"
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from onnxferry.errors import ProviderError, first_line
-from onnxferry.ort import onnxruntime
 from onnxferry.providers import windows_ml
 from onnxferry.providers.base import Provider
+from onnxferry.providers.devices import ep_devices
+from onnxferry.system.ort import onnxruntime
 
 _lock = threading.Lock()
 _versions: dict[str, str] = {}
 _refusals: dict[str, str] = {}
 
 
-def ep_devices(ort_name: str) -> list[Any]:
-    listed = [device for device in onnxruntime().get_ep_devices() if device.ep_name.lower() == ort_name.lower()]
-    # The Ryzen AI provider lists other hardware beside the NPU.
-    if ort_name.lower().startswith("vitisai"):
-        return [device for device in listed if device.device.type.name == "NPU"]
-    return listed
+def own_devices(provider: Provider, ort_name: str) -> dict[int, Any]:
+    """By their places among all that the plugin lists."""
+    listed = enumerate(ep_devices(ort_name))
+    return {at: found for at, found in listed if provider.plugin_device_type in (None, found.device.type.name)}
 
 
 def registered_version(provider: Provider) -> str | None:
@@ -33,7 +32,7 @@ def register(provider: Provider) -> None:
     with _lock:
         if provider.name in _refusals:
             raise ProviderError(_refusals[provider.name])
-        if provider.name in _versions or any(map(ep_devices, provider.ort_names)):
+        if provider.name in _versions or any(own_devices(provider, name) for name in provider.ort_names):
             return
         plugin = _find(provider)
         if plugin is None:

@@ -1,58 +1,28 @@
 """From what the caller asked for to one open engine, with a verdict on everything that was considered."""
 
 import logging
-import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from onnxferry.errors import ProviderError, SettingError, install_hint, require_choice
-from onnxferry.model_files import Model, ModelFile
-from onnxferry.ort import onnxruntime
-from onnxferry.providers import verdict_cache
+from onnxferry.errors import ProviderError, SettingError
+from onnxferry.model.onnx_file import OnnxFile
+from onnxferry.model.variants import VARIANTS
 from onnxferry.providers.base import Candidate, Device, Engine, Outcome, Provider, Verdict
 from onnxferry.providers.discovery import find_devices
 from onnxferry.providers.preference import ranked
 from onnxferry.providers.registry import PROVIDERS, parse_provider
-from onnxferry.providers.trial import check_probes, describe_failure, run_trial
-
-PRECISIONS = {
-    "auto": ("fp32", "fp16", "int8", "npu"),
-    "fp32": ("fp32",),
-    "fp16": ("fp16",),
-    "int8": ("int8", "npu"),
-}
-"""The kinds of file that each `precision` allows."""
-
-GOALS = ("latency", "throughput", "efficiency")
+from onnxferry.providers.request import Request
+from onnxferry.providers.verify import verdict_cache
+from onnxferry.providers.verify.trial import check_probes, run_trial
+from onnxferry.providers.windows_ml import install
+from onnxferry.system.ort import describe_failure, onnxruntime
+from onnxferry.system.progress import Progress
 
 _PASSING = re.compile(r"memory|alloc|signal 9\b|8007000E|0xc0000017|too many open|temporarily|busy", re.I)
 """Failures that may be gone at the next load."""
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Request:
-    providers: tuple[str, ...]
-    """Names to try in order; empty for `auto`."""
-    precision: str
-    goal: str
-    threads: int
-    cache_dir: Path
-    probe_timeout: float | None = None
-
-    def __post_init__(self) -> None:
-        for name in self.providers:
-            parse_provider(name)
-        require_choice("precision", self.precision, PRECISIONS)
-        require_choice("goal", self.goal, GOALS)
-        if type(self.threads) is not int or not 1 <= self.threads <= 1024:
-            raise SettingError(f"threads must be a whole number from 1 to 1024, not {self.threads!r}.")
-        timeout = self.probe_timeout
-        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
-            raise SettingError(f"probe_timeout must be a number of seconds above zero, not {timeout!r}.")
 
 
 @dataclass(frozen=True)
@@ -62,18 +32,11 @@ class Choice:
     verdicts: tuple[Verdict, ...]
 
 
-def provider_names(provider: str | Sequence[str]) -> tuple[str, ...]:
-    if not isinstance(provider, Sequence) or not provider:
-        raise SettingError(f"provider must be a name or a list of names, not {provider!r}.")
-    names = tuple(provider.split(",") if isinstance(provider, str) else provider)
-    return () if len(names) == 1 and str(names[0]).lower() == "auto" else names
-
-
-def choose(model: Model, request: Request, avoid: Collection[Candidate] = ()) -> Choice:
+def choose(files: Sequence[OnnxFile], request: Request, avoid: Collection[Candidate] = ()) -> Choice:
     """Open the best candidate that works, or raise with every cause and remedy."""
     considered: list[Verdict] = []
     for group in [[name] for name in request.providers] or [list(PROVIDERS)]:
-        verdicts = survey(model, request, group)
+        verdicts = survey(files, request, group)
         for verdict in ranked(verdicts, request.goal, is_named=bool(request.providers)):
             assert verdict.candidate is not None
             try:
@@ -94,10 +57,10 @@ def choose(model: Model, request: Request, avoid: Collection[Candidate] = ()) ->
     raise ProviderError(refusal(tried or considered[:1]))
 
 
-def survey(model: Model, request: Request, names: Sequence[str], fresh: bool = False) -> list[Verdict]:
+def survey(files: Sequence[OnnxFile], request: Request, names: Sequence[str], fresh: bool = False) -> list[Verdict]:
     """Judge every candidate of the named providers. `fresh` ignores cached verdicts."""
     onnxruntime()
-    files = _allowed_files(model, request.precision)
+    files = _allowed_files(files, request.precision)
     verdicts: list[Verdict] = []
     for name in names:
         provider, index = parse_provider(name)
@@ -111,29 +74,43 @@ def survey(model: Model, request: Request, names: Sequence[str], fresh: bool = F
     return verdicts
 
 
-def _allowed_files(model: Model, precision: str) -> list[ModelFile]:
-    files = [file for file in model.files if file.info.kind in PRECISIONS[precision]]
-    if not files:
-        names = ", ".join(file.name for file in model.files)
+def survey_afresh(
+    files: Sequence[OnnxFile], request: Request, progress: Progress
+) -> tuple[list[Verdict], Verdict | None]:
+    """Every verdict, whatever is cached, and the best."""
+    names, verdicts = request.providers or PROVIDERS, []
+    for done, name in enumerate(names):
+        progress("Trying providers", done, len(names))
+        verdicts += survey(files, request, [name], fresh=True)
+    return verdicts, next(iter(ranked(verdicts, request.goal, bool(request.providers))), None)
+
+
+def install_providers() -> list[str]:
+    """Download those that Windows ML offers for this PC, and return their names."""
+    return install([name for row in PROVIDERS.values() if row.from_windows_ml for name in row.ort_names])
+
+
+def _allowed_files(files: Sequence[OnnxFile], precision: str) -> list[OnnxFile]:
+    allowed = [file for file in files if precision in ("auto", file.variant.precision)]
+    if not allowed:
+        names = ", ".join(file.name for file in files)
         raise SettingError(f"This model has no {precision} file, only {names}; `onnxferry inspect` says why.")
-    return files
+    return allowed
 
 
 def _judge_device(
-    provider: Provider, device: Device, files: Sequence[ModelFile], request: Request, fresh: bool
+    provider: Provider, device: Device, files: Sequence[OnnxFile], request: Request, fresh: bool
 ) -> Iterator[Verdict]:
-    suitable = [file for file in files if file.info.kind in device.kinds]
-    # A file singled out by the caller may run where it is not at its best, but never on the NPU,
-    # which gives wrong answers for any int8 but its own.
-    if not suitable and provider.name != "npu" and (provider.name == "cpu" or request.providers):
+    suitable = [file for file in files if device.hardware in file.variant.hardware]
+    # A file singled out by the caller may run where it is not at its best.
+    if not suitable and not provider.needs_own_file and (device.is_cpu or request.providers):
         suitable = list(files[:1])
     if not suitable:
-        needed = " or ".join(device.kinds)
-        remedy = f"To make the NPU's file, {install_hint('quark')} and export with --target ryzen-ai."
+        needed = " or ".join(row.kind for row in VARIANTS.values() if device.hardware in row.hardware)
         problem = f"{device.description} takes only the {needed} file, which is not among those given"
-        yield Verdict(device.name, Outcome(problem), remedy=remedy if provider.name == "npu" else None)
+        yield Verdict(device.name, Outcome(problem), remedy=provider.needs_own_file)
     for file in suitable:
-        for mode in provider.modes(request.threads):
+        for mode in provider.modes(file.signature, request.threads):
             candidate = Candidate(device, file, mode, request.threads, request.cache_dir)
             yield _verdict(candidate, _outcome(provider, candidate, request, fresh))
 
@@ -143,10 +120,10 @@ def _outcome(provider: Provider, candidate: Candidate, request: Request, fresh: 
     # Someone who names a provider may have just mended it.
     if outcome and not (outcome.problem and request.providers):
         return outcome
-    if provider.name == "cpu":
+    if candidate.device.is_cpu:
         outcome = run_trial(candidate)
     else:
-        from onnxferry.providers.child import NoChildError, run_trial_in_child
+        from onnxferry.providers.verify.child import NoChildError, run_trial_in_child
 
         try:
             outcome = run_trial_in_child(candidate, request.probe_timeout or provider.timeout)
@@ -155,7 +132,7 @@ def _outcome(provider: Provider, candidate: Candidate, request: Request, fresh: 
                 return Outcome(f"not tried: {error}; name the provider to try it in this process")
             outcome = run_trial(candidate)
     # A CPU is quick to try again, and its failures are of the moment.
-    if not (outcome.problem and (provider.name == "cpu" or _PASSING.search(outcome.problem))):
+    if not (outcome.problem and (candidate.device.is_cpu or _PASSING.search(outcome.problem))):
         verdict_cache.remember(candidate, outcome)
     return outcome
 
@@ -166,8 +143,8 @@ def _verdict(candidate: Candidate, outcome: Outcome) -> Verdict:
         return verdict
     if "timed out" in outcome.problem:
         return replace(verdict, remedy="If it is only slow to compile, allow a longer probe timeout.")
-    if candidate.device.provider == "cpu":
-        return replace(verdict, remedy=PROVIDERS["cpu"].remedy)
+    if candidate.device.is_cpu:
+        return replace(verdict, remedy=PROVIDERS[candidate.device.provider].remedy)
     return replace(verdict, remedy="Check that the device is present and update its driver, or use another provider.")
 
 

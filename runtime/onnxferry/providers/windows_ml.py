@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxferry.errors import ProviderError, first_line, install_hint
-from onnxferry.ort import onnxruntime
+from onnxferry.system.ort import onnxruntime
 
 
 def is_installed() -> bool:

@@ -1,13 +1,9 @@
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
-from onnxferry.errors import SettingError, needs_extra
-from onnxferry.model_files import Model, read_model
 from onnxferry_cli.options import PATH, data_dir_option, json_option, model_argument, provider_option
-from onnxferry_cli.text import print_json
+from onnxferry_cli.output.text import print_json
 
 
 def _parse_batches(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[int]:
@@ -25,7 +21,7 @@ def _parse_batches(_context: click.Context, _option: click.Parameter, texts: tup
 @data_dir_option
 @provider_option
 @click.option("--batch", multiple=True, callback=_parse_batches, metavar="N[,N]", help="[default: 1, and 256 or 16]")
-@click.option("--peers", is_flag=True, help="Add torch.compile, ONNX Runtime's quantiser and OpenVINO.")
+@click.option("--peers", is_flag=True, help="Add torch.compile, ONNX Runtime's quantizer and OpenVINO.")
 @json_option
 def command(
     model: Path,
@@ -43,59 +39,26 @@ def command(
 
     MODEL may also be a plain .onnx classifier, which is timed as it is.
     """
-    from onnxferry.data.named import named_set_at_hand
-    from onnxferry.plain_onnx import is_plain_onnx
-    from onnxferry_bench import compare
+    from onnxferry.model.plain_onnx import is_plain_onnx
     from onnxferry_bench.plain import compare_plain
-    from onnxferry_cli.console import showing_progress
-    from onnxferry_cli.views import show_comparison
+    from onnxferry_bench.workflows import bench_export
+    from onnxferry_cli.output.console import showing_progress
+    from onnxferry_cli.output.views import show_comparison
 
-    why_not = None
+    is_plain = is_plain_onnx(model)
+    if is_plain and (data or source or peers):
+        raise click.UsageError(
+            f"{model} has no labels or preprocessing, so --data, --source and --peers need it exported first."
+        )
+    if source and source.lower().endswith(".onnx"):
+        raise click.UsageError(f"--source takes a PyTorch model; time the file with `onnxferry bench {source}`.")
     with showing_progress() as progress:
-        if not is_plain_onnx(model):
-            exported = read_model(model)
-            module, why_not = _pytorch_model(exported, source, architecture, weights)
-            if peers and why_not:
-                raise SettingError(f"Cannot run the peers: {why_not}.")
-            labelled = data or named_set_at_hand(exported.info.trained_on, data_dir)
-            comparison = compare(
-                module,
-                model,
-                labelled,
-                provider=provider,
-                batch_sizes=batch,
-                peers=peers,
-                data_dir=data_dir,
-                progress=progress,
-            )
-        elif data or source or peers:
-            raise click.UsageError(
-                f"{model} has no labels or preprocessing, so --data, --source and --peers need it exported first."
-            )
-        else:
+        if is_plain:
             comparison = compare_plain(model, provider, batch, progress)
-    if why_not:
-        comparison = replace(comparison, left_out=[f"PyTorch and its stock export: {why_not}.", *comparison.left_out])
+        else:
+            options = {"provider": provider, "batch_sizes": batch, "peers": peers, "progress": progress}
+            comparison = bench_export(model, source, architecture, weights, data, data_dir, **options)
     if as_json:
         print_json(comparison.to_dict())
     else:
         show_comparison(comparison)
-
-
-def _pytorch_model(
-    model: Model, source: str | None, architecture: str | None, weights: Path | None
-) -> tuple[Any, str | None]:
-    """The original module, or why there is none."""
-    from onnxferry_cli.original import checkpoint_beside
-
-    if source is None:
-        checkpoint, why_not = checkpoint_beside(model)
-        if checkpoint is None:
-            return None, why_not
-        source = str(checkpoint)
-    with needs_extra("train", "--source"):
-        from onnxferry_export.sources import load_module
-
-    if source.lower().endswith(".onnx"):
-        raise click.UsageError(f"--source takes a PyTorch model; time the file with `onnxferry bench {source}`.")
-    return load_module(source, architecture, weights, model.info), None

@@ -2,9 +2,10 @@ from pathlib import Path
 
 import click
 
-from onnxferry.metadata import TARGETS
+from onnxferry.model.variants import TARGETS
+from onnxferry.system.terminal import printable
 from onnxferry_cli.options import PATH, choice, model_argument, new_folder
-from onnxferry_cli.text import file_size, printable
+from onnxferry_cli.output.text import file_size
 
 
 @click.command("bundle")
@@ -23,7 +24,7 @@ from onnxferry_cli.text import file_size, printable
 )
 def command(model: Path, out: Path | None, target: str, python: Path | None) -> None:
     """Pack a model, the runtime and Python into a zip for an offline Windows PC."""
-    from onnxferry_cli.console import showing_progress
+    from onnxferry_cli.output.console import showing_progress
     from onnxferry_export.bundle import bundle
 
     archive = out or new_folder("bundle").with_suffix(".zip")

@@ -1,13 +1,14 @@
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from onnxferry.metadata import CHANNEL_ORDERS, OUTPUT_KINDS
-from onnxferry.preprocessing import Interpolation
+from onnxferry.errors import needs_extra
+from onnxferry.image.preprocessing import Interpolation
+from onnxferry.model.metadata import CHANNEL_ORDERS, OUTPUT_KINDS
+from onnxferry.system.ort import onnxruntime
 from onnxferry_cli.options import PATH, choice, data_dir_option, framing_options, gate_options, new_folder
-from onnxferry_cli.text import quoted
+from onnxferry_cli.output.text import quoted
 
 
 def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -56,43 +57,19 @@ def command(
     SOURCE is a run, a checkpoint, a bare state dict (with --model), timm/NAME, torchvision/NAME,
     package.module:factory, or a plain .onnx classifier.
     """
-    from onnxferry.data import load_data
-    from onnxferry.data.named import NAMED_SETS
-    from onnxferry.model_files import read_model
-    from onnxferry_cli.console import showing_progress
-    from onnxferry_cli.views import show_files
-    from onnxferry_export import export
-    from onnxferry_export.sources import Hints, load_source
+    from onnxferry_cli.output.console import showing_progress
+    from onnxferry_cli.output.views import show_files
+
+    onnxruntime()  # First, since it comes with another extra.
+    with needs_extra("train", "Exporting"):
+        from onnxferry_export.from_source import export_source
+        from onnxferry_export.sources import SourceOptions
 
     folder = out or (Path(source, "model") if Path(source).is_dir() else new_folder("model"))
+    given = {name: value for name, value in preprocessing.items() if value is not None}
+    options = SourceOptions(model, preprocessing=given, weights=weights)
+    checks = {"target": target, "max_drop": max_drop, "outputs": outputs, "channel_order": channel_order}
     with showing_progress() as progress:
-        dataset = load_data(data, data_dir, progress) if data else None
-        named_set = labels if labels in NAMED_SETS else dataset.named_set if dataset else None
-        names = NAMED_SETS[labels].labels if labels in NAMED_SETS else _parse_labels(labels)
-        given = {name: value for name, value in preprocessing.items() if value is not None}
-        original = load_source(source, Hints(model, names, named_set, given, weights))
-        export(
-            original.model,
-            folder,
-            labels=original.labels,
-            preprocessing=original.preprocessing,
-            data=dataset,
-            target=target,
-            max_drop=max_drop,
-            outputs=outputs,
-            channel_order=channel_order,
-            checkpoint=original.checkpoint,
-            progress=progress,
-        )
-    show_files(read_model(folder), f"Exported to {folder}")
+        result = export_source(source, folder, options, labels, data, data_dir, progress, **checks)
+    show_files(result.model, f"Exported to {folder}")
     print(f"Next: onnxferry predict {quoted(folder)} YOUR_PICTURE.png")
-
-
-def _parse_labels(text: str | None) -> Sequence[str] | None:
-    from onnxferry.labels import read_labels
-
-    if text is None:
-        return None
-    if "," in text and not (len(text) < 255 and Path(text).is_file()):
-        return [name.strip() for name in text.split(",")]
-    return read_labels(Path(text))

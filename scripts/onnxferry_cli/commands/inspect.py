@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from onnxferry.model_files import Model, read_model
+from onnxferry.model.folder import ExportedModel, read_model
 from onnxferry_cli.options import json_option, model_argument
-from onnxferry_cli.text import print_json
+from onnxferry_cli.output.text import print_json
 
 _MOST_LABELS_SHOWN = 30
 
@@ -19,8 +19,8 @@ def command(model: Path, as_json: bool) -> None:
     if as_json:
         print_json(_as_data(exported))
         return
-    from onnxferry_cli.console import print_table
-    from onnxferry_cli.views import show_files
+    from onnxferry_cli.output.console import print_table
+    from onnxferry_cli.output.views import show_files
 
     labels, prepared = exported.info.labels, exported.info.preprocessing
     more = f", and {len(labels) - _MOST_LABELS_SHOWN:,} more" if len(labels) > _MOST_LABELS_SHOWN else ""
@@ -44,7 +44,7 @@ def command(model: Path, as_json: bool) -> None:
     show_files(exported, "")
 
 
-def _as_data(model: Model) -> dict[str, object]:
+def _as_data(model: ExportedModel) -> dict[str, object]:
     per_file = ("kind", "input", "temperature", "unfamiliar_below", "validation", "tradeoff", "notes")
     described = [(file, asdict(file.info)) for file in model.files]
     return {

@@ -1,20 +1,18 @@
 import io
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import closing, redirect_stdout
+from collections.abc import Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
-from onnxferry import Preprocessing
-from onnxferry.image_files import expand
-from onnxferry.model_files import Model, read_model
-from onnxferry_cli.labellers import Labeller, open_labeller
+from onnxferry.batch.job import Job
+from onnxferry.batch.predictors import Predictor
+from onnxferry.batch.rows import FORMATS, Layout, Row
+from onnxferry.model.folder import read_model
+from onnxferry.system.terminal import printable
 from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
-from onnxferry_cli.rows import FORMATS, Layout, Row
-from onnxferry_cli.seen import SeenFolder
-from onnxferry_cli.text import printable
 
 
 @click.command("predict")
@@ -55,53 +53,26 @@ def command(
     exported = read_model(model)
     format_name = format_name or ("table" if out is None else "csv" if out.suffix.lower() == ".csv" else "jsonl")
     layout = FORMATS[format_name](exported.info.labels, top)
-    # Listed first, so that the pictures that --show adds to a folder are not read in turn.
-    names = iter(list(expand(inputs))) if show else expand(inputs)
-    stdout, preprocessing = sys.stdout, exported.info.preprocessing
-
+    job, stdout = Job(exported, inputs, runtime, top, ray, show, _announce, _complain), sys.stdout
     with redirect_stdout(sys.stderr):  # Ray and some providers print.
         if out is None:
-            with _announced(exported, runtime, ray) as labeller:
-                rows = _watched(labeller.rows(names, top), preprocessing, show)
+            with job.rows() as rows:
                 sys.exit(1 if _print_rows(rows, layout, stdout, as_utf8=format_name == "csv") else 0)
-        from onnxferry.output_lock import output_lock
-        from onnxferry_cli.console import showing_progress
-        from onnxferry_cli.journal import Journal
+        from onnxferry_cli.output.console import showing_progress
 
-        journal = Journal(out)
-        with output_lock(out):
-            journal.check(resume or force)
-            with _announced(exported, runtime, ray) as labeller, showing_progress() as progress:
-                job = {
-                    "model": "-".join(file.digest[:12] for file in exported.files),
-                    "--precision": labeller.precision,
-                    "--top": top,
-                    "INPUT": [str(Path(text).absolute()) for text in inputs],
-                }
-                names = journal.start(job, names, resume and not force)
-                total, kept = sum(1 for _ in expand(inputs)), journal.rows
-                for done in journal.extend(_watched(labeller.rows(names, top), preprocessing, show)):
-                    progress("Labelling", done, total)
-            failures = journal.finish(layout)
-    summary = f"Wrote {journal.rows:,} rows to {out}: {kept:,} from before, {failures:,} with an error."
+        with showing_progress() as progress:
+            count, resumed, failures = job.write(out, layout, resume, force, progress)
+    summary = f"Wrote {count:,} rows to {out}: {resumed:,} from before, {failures:,} with an error."
     print(printable(summary), file=sys.stderr)
     sys.exit(1 if failures else 0)
 
 
-def _announced(model: Model, runtime: dict[str, Any], ray: str | None) -> "closing[Labeller]":
-    labeller = open_labeller(model, runtime, ray)
-    print(f"Running on {labeller.provider}, {labeller.precision}.", file=sys.stderr)
-    return closing(labeller)
+def _announce(predictor: Predictor) -> None:
+    print(f"Running on {predictor.provider}, {predictor.precision}.", file=sys.stderr)
 
 
-def _watched(rows: Iterable[Row], preprocessing: Preprocessing, show: Path | None) -> Iterator[Row]:
-    seen = SeenFolder(show) if show else None
-    for row in rows:
-        if "error" in row:
-            print(f"Error: {printable(row['error'])}", file=sys.stderr)
-        elif seen:
-            seen.save(row["source"], preprocessing.apply(row["source"]))
-        yield row
+def _complain(message: str) -> None:
+    print(f"Error: {printable(message)}", file=sys.stderr)
 
 
 def _print_rows(rows: Iterable[Row], layout: Layout, stdout: TextIO, as_utf8: bool) -> int:

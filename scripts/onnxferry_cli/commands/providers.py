@@ -5,19 +5,15 @@ from typing import Any
 
 import click
 
-from onnxferry.cpus import usable_cpus
 from onnxferry.errors import ProviderError
-from onnxferry.model_files import read_model
-from onnxferry.providers import windows_ml
+from onnxferry.model.folder import read_model
+from onnxferry.model.self_test import self_test_model
 from onnxferry.providers.base import Verdict
-from onnxferry.providers.preference import ranked
-from onnxferry.providers.registry import PROVIDERS
-from onnxferry.providers.selection import Request, provider_names, survey
-from onnxferry.self_test import self_test_model
-from onnxferry.storage import cache_folder
-from onnxferry.timing import readable
+from onnxferry.providers.request import Request
+from onnxferry.providers.selection import install_providers, survey_afresh
+from onnxferry.system.timing import readable
 from onnxferry_cli.options import PATH, json_option, runtime_options
-from onnxferry_cli.text import percent, print_json
+from onnxferry_cli.output.text import percent, print_json
 
 
 @click.command("providers")
@@ -40,25 +36,17 @@ def command(
     Each device is tried afresh on MODEL, or on a small built-in network. The verdicts are cached, so an
     installer can run this to make an app's first start quick. With --provider, it fails unless one works.
     """
-    from onnxferry_bench.comparison import describe_machine
-    from onnxferry_cli.console import showing_progress
+    from onnxferry.system.machine import describe_machine
+    from onnxferry_cli.output.console import showing_progress
 
     exported = read_model(model) if model else self_test_model()
-    request = Request(
-        provider_names(provider), precision, goal, threads or usable_cpus(), cache_folder(), probe_timeout
-    )
-    verdicts: list[Verdict] = []
     with showing_progress() as progress:
         if install:
             progress("Downloading providers", 0, 0)
-            names = windows_ml.install(
-                [name for row in PROVIDERS.values() if row.from_windows_ml for name in row.ort_names]
-            )
+            names = install_providers()
             print(f"Ready: {', '.join(names) or 'none; Windows ML offers no provider for this PC'}.", file=sys.stderr)
-        for done, name in enumerate(request.providers or PROVIDERS):
-            progress("Trying providers", done, len(request.providers or PROVIDERS))
-            verdicts += survey(exported, request, [name], fresh=True)
-    best = next(iter(ranked(verdicts, goal, bool(request.providers))), None)
+        request = Request.of(provider, precision, goal, threads, None, probe_timeout)
+        verdicts, best = survey_afresh(exported.files, request, progress)
     if as_json:
         print_json({"machine": describe_machine(), "candidates": [_as_data(each, each is best) for each in verdicts]})
     else:
@@ -83,7 +71,7 @@ def _as_data(verdict: Verdict, chosen: bool) -> dict[str, Any]:
 
 
 def _show(machine: dict[str, Any], verdicts: list[Verdict], best: Verdict | None, subject: str) -> None:
-    from onnxferry_cli.console import print_table
+    from onnxferry_cli.output.console import print_table
 
     devices = {each.provider: each.candidate.device.description for each in verdicts if each.candidate}
     facts = [

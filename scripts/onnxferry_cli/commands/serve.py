@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from onnxferry import Classifier
-from onnxferry.cpus import usable_cpus
+from onnxferry.system.cpus import usable_cpus
 from onnxferry_cli.options import model_argument, runtime_options
 
 
@@ -19,15 +19,15 @@ from onnxferry_cli.options import model_argument, runtime_options
 @runtime_options
 def command(model: Path, host: str, port: int, token: str | None, **runtime: Any) -> None:
     """Serve a model over HTTP, with a page to try it on."""
-    from onnxferry_cli import server
+    from onnxferry import serve
 
-    if token is None and not server.is_loopback(host):
+    if token is None and not serve.is_loopback(host):
         raise click.UsageError(f"Other machines can reach --host {host}, so it needs a secret in ONNXFERRY_TOKEN.")
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise click.UsageError("The token must be ASCII, with no spaces.")
-    with Classifier(model, **runtime) as classifier, server.listen(host, port) as listener:
-        app = server.create_app(classifier, runtime["threads"] or usable_cpus(), token)
+    with Classifier(model, **runtime) as classifier, serve.listen(host, port) as listener:
+        app = serve.create_app(classifier, runtime["threads"] or usable_cpus(), token)
         print(f"Running on {classifier.provider}, {classifier.precision}. Ctrl-C stops it.", file=sys.stderr)
         print(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", flush=True)
         with suppress(KeyboardInterrupt):
-            server.run(app, listener)
+            serve.run(app, listener)

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from onnxferry_cli.options import new_folder, training_options
-from onnxferry_cli.text import quoted
+from onnxferry_cli.output.text import quoted
 
 
 @click.command("train")
@@ -16,10 +16,10 @@ def command(data: str, out: Path | None, data_dir: Path | None, resume: bool, fo
     sub-folder for each class, or a CSV list of paths and labels.
     """
     run = run_folder(out, resume)
-    from onnxferry_cli.console import showing_progress
-    from onnxferry_cli.views import show_training
+    from onnxferry_cli.output.console import showing_progress
+    from onnxferry_cli.output.views import show_training
     from onnxferry_train import TrainingOptions, train
-    from onnxferry_train.team import is_follower
+    from onnxferry_train.engine.distributed import is_secondary_rank
 
     with showing_progress() as progress:
         checkpoint = train(
@@ -31,7 +31,7 @@ def command(data: str, out: Path | None, data_dir: Path | None, resume: bool, fo
             resume=resume,
             progress=progress,
         )
-    if not is_follower():
+    if not is_secondary_rank():
         show_training(checkpoint, run)
         print(f"Next: onnxferry export {quoted(run)} --data {data_arguments(data, data_dir)}")
 

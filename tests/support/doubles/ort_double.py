@@ -216,6 +216,6 @@ def install(patch):
     patch(ort, "register_execution_provider_library", register)
     patch(ort, "preload_dlls", lambda: print("Failed to load libcudnn"))
     if "pnputil" in given:
-        from onnxferry.providers import ryzen_ai
+        from onnxferry.providers.backends import ryzen_ai
 
         patch(ryzen_ai, "pci_ids", lambda: given["pnputil"])

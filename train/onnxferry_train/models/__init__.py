@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import nn
 
 from onnxferry.errors import require_choice
-from onnxferry.preprocessing import Preprocessing
-from onnxferry_train.models import pretrained
+from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.tasks import SINGLE_LABEL, Task
 from onnxferry_train.models.compact import Compact
+from onnxferry_train.models.pretrained import LIBRARIES, find_pretrained, is_pretrained
 from onnxferry_train.models.tutorials import FashionCnn, LeNet
 
 
@@ -36,16 +37,17 @@ class ModelSpec:
     labels: tuple[str, ...]
     preprocessing: Preprocessing
     options: dict[str, Any] = field(default_factory=dict)
+    task: ClassVar[Task] = SINGLE_LABEL
 
     def build(self) -> nn.Module:
         """The model, with random weights."""
-        if pretrained.is_pretrained(self.name):
-            return pretrained.build(self.name, len(self.labels), self.preprocessing, **self.options)
+        if is_pretrained(self.name):
+            return find_pretrained(self.name).build(len(self.labels), self.preprocessing, **self.options)
         return architecture(self.name).build(len(self.labels), self.preprocessing.shape, **self.options)
 
 
 def architecture(name: str) -> Architecture:
-    require_choice("model", name, [*MODELS, "timm/NAME", "torchvision/NAME"])
+    require_choice("model", name, [*MODELS, *(f"{library}/NAME" for library in LIBRARIES)])
     return MODELS[name]
 
 

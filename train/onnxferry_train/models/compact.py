@@ -1,4 +1,4 @@
-"""Our model for small images: plain convolutions, which quantise well and which every NPU takes."""
+"""Our model for small images: plain convolutions, which quantize well and which every NPU takes."""
 
 from collections.abc import Sequence
 

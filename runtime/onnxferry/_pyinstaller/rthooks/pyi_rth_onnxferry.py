@@ -5,10 +5,10 @@ def _turn_aside() -> None:
     import os
     import sys
 
-    # The names are those in onnxferry.providers.child, which a normal start need not import.
+    # The names are those in onnxferry.providers.verify.child, which a normal start need not import.
     vars(sys)["_onnxferry_hook"] = True
     if "ONNXFERRY_TRIAL" in os.environ:
-        from onnxferry.providers.child import main
+        from onnxferry.providers.verify.child import main
 
         main()
 

@@ -1,0 +1,49 @@
+"""The ways of running a model that a benchmark compares. Each opens in a process of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from onnxferry.arrays import Floats, Pixels
+from onnxferry.model.metadata import ModelInfo
+from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry_bench.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class Runner:
+    run: Callable[[Any], Any]
+    """The code that is timed: a host array in, host scores out."""
+    prepare: Callable[[Pixels], Any] = np.asarray
+    """From pixels to what `run` takes. It is not timed, which favours the backends that want floats."""
+    compiles_each_size: bool = False
+    oversubscribes: bool = False
+    """Whether it means to run more threads or processes than CPUs, so that waiting for one shows no disturbance."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    device: str
+    precision: str
+    open: Callable[[], Runner] = field(repr=False)
+    """Must survive pickling."""
+    file_bytes: int | None = None
+    info: ModelInfo | None = None
+    """The metadata of its file, if that is one of ours."""
+    default: bool = False
+    """Whether it is what a `Classifier` with default settings runs."""
+    boundary: float = 0.0
+    """For a model with one output, the score above which it means the second class."""
+
+    @property
+    def ours(self) -> bool:
+        return self.info is not None
+
+    def predictions(self, scores: Floats) -> Predictions:
+        if self.info:
+            return Predictions.of(scores, self.info)
+        is_lone = scores.shape[1] == 1
+        return Predictions((scores[:, 0] > self.boundary).astype(np.int64) if is_lone else SINGLE_LABEL.answers(scores))

@@ -1,0 +1,74 @@
+"""The backends that need PyTorch."""
+
+from dataclasses import replace
+from functools import partial
+
+import cloudpickle
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import nn
+
+from onnxferry.arrays import Floats
+from onnxferry.errors import ModelError
+from onnxferry.model.metadata import ModelInfo
+from onnxferry.model.probes import probe_error, probe_images
+from onnxferry_bench.backends.base import Backend
+from onnxferry_bench.backends.pytorch import open_compiled, open_pytorch
+from onnxferry_bench.backends.stock import open_onnxruntime
+from onnxferry_export.conversion.capture import ScoreModule, capture
+from onnxferry_export.conversion.outputs import SCALES, OutputFormat
+from onnxferry_export.verify.parity import TOLERANCE_IF_ROUNDED
+from onnxferry_train.engine.devices import available_devices
+
+
+def pytorch_backends(
+    module: nn.Module, info: ModelInfo, threads: int, peers: bool, calibration: Floats | None
+) -> tuple[list[Backend], list[str]]:
+    """PyTorch on each of its devices, ONNX Runtime on its stock export, any peers, and why one is not there."""
+    if peers:
+        from onnxferry_bench.backends.peers.rows import peer_backends
+    boundary = matching_output_format(module, info).boundary
+    scores, preprocessing = _taking_rgb(module, info), info.preprocessing
+    pickled, weight_bytes = cloudpickle.dumps(scores), sum(tensor.nbytes for tensor in scores.state_dict().values())
+    openers = {"PyTorch eager": open_pytorch} | ({"torch.compile": open_compiled} if peers else {})
+    backends = [
+        Backend(name, device, "fp32", partial(opener, pickled, preprocessing, threads, device), weight_bytes)
+        for name, opener in openers.items()
+        for device in available_devices()
+    ]
+    stock = ir.to_proto(capture(scores, preprocessing.shape, opset=None)).SerializeToString()
+    open_stock = partial(open_onnxruntime, stock, preprocessing, threads)
+    backends.append(Backend("ONNX Runtime, stock", "cpu", "fp32", open_stock, len(stock)))
+    others, left_out = peer_backends(stock, preprocessing, calibration, threads) if peers else ([], [])
+    return [replace(backend, boundary=boundary) for backend in backends + others], left_out
+
+
+def matching_output_format(module: nn.Module, info: ModelInfo) -> OutputFormat:
+    """The output_format of the module's scores that gives the file's probes. Raises if none does."""
+    scores = _taking_rgb(module, info).scores(info.preprocessing.normalise(probe_images(info.preprocessing.shape)))
+    expected = info.task.probabilities(np.array(info.probe_logits, np.float32))
+    scales = (*SCALES, max(float(scores[0].sum()), 1e-6)) if scores.shape[1] > 1 else SCALES
+    output_formats = [
+        OutputFormat("logits"),
+        OutputFormat("log-probabilities"),
+        *(OutputFormat("probabilities", each) for each in scales),
+    ]
+    with np.errstate(over="ignore"):
+        errors = [
+            probe_error(output_format.probabilities(scores), expected, spread=1) for output_format in output_formats
+        ]
+    # A ratio between two different models would mean nothing.
+    if min(errors) > max(TOLERANCE_IF_ROUNDED, 4 * info.variant.probe_tolerance * info.variant.is_lossy):
+        raise ModelError("The PyTorch model is not the one that was exported: export it again, or give --source.")
+    return output_formats[int(np.argmin(errors))]
+
+
+class _Bgr(nn.Module):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return images.flip(1)
+
+
+def _taking_rgb(module: nn.Module, info: ModelInfo) -> ScoreModule:
+    scores = ScoreModule(module)
+    return ScoreModule(nn.Sequential(_Bgr(), scores)) if info.origin and info.origin.channel_order == "bgr" else scores

@@ -1,0 +1,1 @@
+"""Time backends against each other, each in a process of its own."""

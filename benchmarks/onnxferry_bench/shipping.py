@@ -1,0 +1,82 @@
+"""`ship`: train, export, compare and report, each step handing its result to the next."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnxferry.data import load_data
+from onnxferry.data.held_out import select_or_all
+from onnxferry.errors import ProviderError
+from onnxferry.system.progress import Progress
+from onnxferry_bench.comparison import compare_on
+from onnxferry_bench.evaluation import evaluation_of
+from onnxferry_bench.report import check_report_path, write_report
+from onnxferry_bench.results import Comparison
+from onnxferry_export.pipeline import ExportResult, check_target, export
+from onnxferry_export.writer import check_model_folder
+from onnxferry_train import Checkpoint, TrainingOptions, train
+from onnxferry_train.engine.distributed import is_secondary_rank
+from onnxferry_train.run import check_run_folder
+
+
+@dataclass(frozen=True)
+class Shipped:
+    model_folder: Path
+    report: Path
+    comparison: Comparison
+
+
+def ship(
+    data: str,
+    run: Path,
+    options: TrainingOptions,
+    *,
+    data_dir: Path | None,
+    force: bool,
+    resume: bool,
+    max_drop: float,
+    stage: Callable[[], AbstractContextManager[Progress]],
+    on_trained: Callable[[Checkpoint], None],
+    on_exported: Callable[[ExportResult], None],
+) -> Shipped | None:
+    """Each long step runs inside `stage`. Under `torchrun`, all but the main rank only train, and get None."""
+    folder, report = run / "model", run / "report.html"
+    check_target(options.target, has_data=True)
+    if not is_secondary_rank():
+        check_run_folder(run, force or resume)
+        check_model_folder(folder)
+        check_report_path(report)
+    with stage() as progress:
+        dataset = load_data(data, data_dir, progress)
+        checkpoint = train(dataset, run, options, force=force, resume=resume, progress=progress)
+    if is_secondary_rank():
+        return None
+    on_trained(checkpoint)
+
+    module, spec = checkpoint.module, checkpoint.spec
+    with stage() as progress:
+        exported = export(
+            module,
+            folder,
+            labels=spec.labels,
+            preprocessing=spec.preprocessing,
+            data=dataset,
+            target=options.target,
+            max_drop=max_drop,
+            progress=progress,
+        )
+    on_exported(exported)
+
+    with stage() as progress:
+        selection = select_or_all(dataset, exported.model)
+        comparison = compare_on(module, exported.model, dataset, selection, progress=progress)
+        default = comparison.default
+        if default is None or default.predictions is None:
+            raise ProviderError(f"{folder} is written, but it did not run. {' '.join(comparison.left_out)}")
+        progress("Writing the report", 0, 0)
+        evaluation = evaluation_of(
+            default.predictions, dataset, selection, spec.labels, default.device, default.precision
+        )
+        write_report(report, exported.model, evaluation, comparison, checkpoint)
+    return Shipped(folder, report, comparison)

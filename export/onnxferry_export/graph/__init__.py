@@ -1,0 +1,1 @@
+"""Read, edit, run and measure ONNX graphs."""

@@ -1,0 +1,132 @@
+"""Build each lossy file, and put it through the gate."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnxferry.arrays import Floats
+from onnxferry.errors import OutputError, first_line
+from onnxferry.model.folder import ModelFile
+from onnxferry.model.metadata import ModelInfo, Tradeoff
+from onnxferry.model.probes import probe_images
+from onnxferry.model.variants import CLEAR_GAIN, VARIANTS, Variant
+from onnxferry.system.progress import Progress
+from onnxferry_export.builders import BUILDERS, Builder, Inputs
+from onnxferry_export.errors import LeftOutError
+from onnxferry_export.fp32 import Fp32
+from onnxferry_export.graph.built import BuiltGraph
+from onnxferry_export.graph.finalize import finalize
+from onnxferry_export.graph.running import Runner, run_all, variant_runner
+from onnxferry_export.graph.work import Work
+from onnxferry_export.verify.baseline import Baseline
+from onnxferry_export.verify.confidence import with_calibrated_confidence
+from onnxferry_export.verify.gate import Gate
+from onnxferry_export.verify.splits import ExportSplits
+
+_log = logging.getLogger(__name__)
+
+_NO_ACCURACY = "No accuracy is given, since the weights may have been trained on the images that the gate had."
+
+
+@dataclass(frozen=True)
+class Gated:
+    info: ModelInfo
+    """`model.onnx`'s, with what the images showed."""
+    files: list[ModelFile]
+    left_out: dict[str, LeftOutError]
+
+
+def without_data(fp32: Fp32, info: ModelInfo) -> Gated:
+    reasons = {
+        kind: ["there were no images to check it on", *builder.obstacles(fp32)] for kind, builder in BUILDERS.items()
+    }
+    return Gated(info, [], {kind: LeftOutError(", and ".join(each)) for kind, each in reasons.items()})
+
+
+def gate_for(fp32: Fp32, info: ModelInfo, splits: ExportSplits, max_drop: float) -> Inputs:
+    """Run `model.onnx` on the gate's images, and calibrate its confidence."""
+    logits = _with_views(run_all(fp32.run, splits.gate.batches()), fp32.run, splits)
+    info = with_calibrated_confidence(info, logits, splits)
+    baseline = Baseline(logits, info.temperature, info.task)
+    gate = Gate(baseline, len(splits.gate), splits.targets, info.labels, max_drop, splits.is_held_out)
+    info = replace(info, validation=gate.measure(logits), notes=[_NO_ACCURACY] * (not splits.is_held_out))
+    return Inputs(fp32, info, splits, gate)
+
+
+def build_all(inputs: Inputs, progress: Progress) -> Gated:
+    gated = Gated(inputs.info, [], {})
+    for kind, builder in BUILDERS.items():
+        progress(f"Exporting {kind}", 0, 0)
+        try:
+            gated.files.append(_build(VARIANTS[kind], builder, inputs))
+        except LeftOutError as error:
+            gated.left_out[kind] = LeftOutError(str(error), error.detail)  # Without the frames, which hold graphs.
+            if error.detail:
+                name = VARIANTS[kind].file_name
+                _log.warning("%s is left out: %s.\n%s", name, error, error.detail, extra={"is_quoting": True})
+    return gated
+
+
+def _build(variant: Variant, builder: Builder, inputs: Inputs) -> ModelFile:
+    try:
+        if reasons := builder.obstacles(inputs.fp32):
+            raise LeftOutError(", and ".join(reasons))
+        return _best_candidate(variant, builder.candidates(inputs), inputs)
+    except LeftOutError:
+        raise
+    except OSError as error:  # A full disk is no reason to replace a whole export with a lesser one.
+        raise OutputError(f"Cannot write temporary files in {tempfile.gettempdir()}: {first_line(error)}.") from error
+    except Exception as error:  # A converter that trips on an unusual graph must not cost the fp32 file.
+        raise LeftOutError("converting it failed", str(error) or type(error).__name__) from error
+
+
+def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: Inputs) -> ModelFile:
+    """The first that the runtime would prefer to fp32, or else the first that passes the gate."""
+    gate, original, is_for_cpu = inputs.gate, Work.of(inputs.fp32.model), "cpu" in variant.hardware
+    failure_reason: str | None = "there is no way to make it"
+    best = None
+    for built in candidates:
+        gains = built.work.gain_on_cpu(original) if is_for_cpu else original.gain_on_accelerator()
+        if best and gains[0] < CLEAR_GAIN:  # Later candidates are slower still.
+            break
+        run = variant_runner(variant, built.content, inputs.info.preprocessing)
+        logits = run_all(run, inputs.splits.gate.batches())
+        if failure_reason := gate.early_failure_reason(logits):
+            continue
+        logits = _with_views(logits, run, inputs.splits)
+        if failure_reason := gate.failure_reason(logits):
+            continue
+        tradeoff = Tradeoff(gate.reason_not_default(logits) is None, *gains)
+        if best is None or tradeoff.keeps_accuracy:
+            info = replace(
+                with_calibrated_confidence(inputs.info, logits, inputs.splits),
+                kind=variant.kind,
+                input=variant.input,
+                probe_logits=run(probe_images(inputs.info.preprocessing.shape)).tolist(),
+                validation=gate.measure(logits),
+                notes=[f"made with {built.method}."] * bool(built.method) + _notes(gate, logits, tradeoff, is_for_cpu),
+                tradeoff=tradeoff,
+            )
+            best = finalize(built.model, info)
+        if tradeoff.keeps_accuracy or not (is_for_cpu and gate.has_enough_evidence and gains[0] >= CLEAR_GAIN):
+            break
+    if best is None:
+        raise LeftOutError(str(failure_reason))
+    return best
+
+
+def _notes(gate: Gate, logits: Floats, tradeoff: Tradeoff, is_for_cpu: bool) -> list[str]:
+    notes = [f"{gate.summary(logits)}."] if len(logits) > gate.count else []
+    if reason := gate.reason_not_default(logits):
+        notes.append(f"it runs only when asked for, since {reason}.")
+    elif is_for_cpu and tradeoff.latency_gain < CLEAR_GAIN:
+        use = "for throughput, or when asked for" if tradeoff.throughput_gain >= CLEAR_GAIN else "when asked for"
+        notes.append(f"it runs only {use}, since on one image it is not clearly faster than fp32.")
+    return notes
+
+
+def _with_views(logits: Floats, run: Runner, splits: ExportSplits) -> Floats:
+    return np.concatenate([logits, *map(run, splits.views())])

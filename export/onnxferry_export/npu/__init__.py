@@ -1,0 +1,1 @@
+"""Files for the Ryzen AI NPU."""

@@ -1,0 +1,1 @@
+"""Lossy ways to do less arithmetic: fewer channels, and low rank."""

@@ -1,0 +1,31 @@
+"""A published model by its name, such as `timm/resnet18`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from onnxferry.errors import SettingError
+from onnxferry.model.labels import checked_labels
+from onnxferry_export.sources.run import load_run
+from onnxferry_export.sources.source_model import SourceModel, SourceOptions
+from onnxferry_export.sources.state_dict import load_state_dict
+from onnxferry_train.checkpoint import is_ours
+from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
+
+
+def names_pretrained(source: str) -> bool:
+    return is_pretrained(source) and not Path(source).exists()
+
+
+def load_pretrained(name: str, options: SourceOptions) -> SourceModel:
+    published = find_pretrained(name)
+    if options.weights and is_ours(options.weights):
+        return load_run(str(options.weights), replace(options, architecture=name))
+    if options.weights:
+        labels = options.labels or (None if options.named_set else published.labels())
+        return load_state_dict(str(options.weights), replace(options, architecture=name, labels=labels))
+    native = published.class_count()
+    labels = checked_labels(options.labels) if options.labels else published.labels()
+    if len(labels) != native:
+        raise SettingError(f"{name} has {native:,} classes, not {len(labels):,}: train it on yours first.")
+    preprocessing = replace(published.native_preprocessing(), **options.preprocessing)
+    return SourceModel(published.build(native, preprocessing, download=True).eval(), labels, preprocessing)

@@ -1,0 +1,168 @@
+"""The accuracy gate: may a smaller file stand in for `model.onnx`, and is there enough evidence to prefer it?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from onnxferry.arrays import Floats, Indices
+from onnxferry.model.metadata import Measurement
+from onnxferry.model.variants import MAX_DROP
+from onnxferry_export.verify.baseline import Baseline
+from onnxferry_export.verify.splits import ENOUGH_FOR_GATE
+
+_MOST_TOTAL_VARIATION = 0.03
+_SIGNIFICANCE = 0.05
+_ENOUGH_FOR_DEFAULT = 100
+# With few images, a default file may change an eighth as many labels as the model gets wrong, within these bounds.
+_CHANGED_PER_MISTAKE, _LEAST_CHANGED, _MOST_CHANGED = 1 / 8, 0.01, 0.02
+
+
+class Estimate(NamedTuple):
+    """A mean, with its 90% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Floats, images: int) -> "Estimate":
+        """`values` has every image, then every image's first view, and so on. An image's views are not independent."""
+        by_image = values.reshape(-1, images).mean(axis=0, dtype=float)
+        mean = float(by_image.mean())
+        reach = float(stats.t.isf(_SIGNIFICANCE, images - 1) * stats.sem(by_image)) if images > 1 else 0.0
+        return cls(mean, max(0.0, mean - reach), mean + reach)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """All logits are those of the gate's images, followed by those of any altered views of them."""
+
+    baseline: Baseline
+    count: int
+    targets: Indices | None
+    labels: Sequence[str]
+    max_drop: float = MAX_DROP
+    is_held_out: bool = True
+
+    @property
+    def allowed_variation(self) -> float:
+        return _MOST_TOTAL_VARIATION * self._leniency
+
+    @property
+    def has_enough_evidence(self) -> bool:
+        """A model is surer of the images that it was trained on, so a few of those hide what a file changes."""
+        return self.count >= ENOUGH_FOR_GATE or (self.count >= _ENOUGH_FOR_DEFAULT and self.is_held_out)
+
+    def measure(self, logits: Floats) -> Measurement:
+        task = self.baseline.task
+        answers = task.answers(logits[: self.count])
+        accuracy = task.agreement(answers, self.targets) if self.targets is not None and self.is_held_out else None
+        return Measurement(self.count, accuracy, task.agreement(answers, self._without_views.answers))
+
+    def early_failure_reason(self, own_logits: Floats) -> str | None:
+        """For a file that is so far off on the images themselves that their views cannot save it."""
+        alone = replace(self, baseline=self._without_views)
+        is_near = alone.baseline.total_variation(own_logits) <= 1.5 * self.allowed_variation
+        return None if is_near else alone.failure_reason(own_logits)
+
+    def failure_reason(self, logits: Floats) -> str | None:
+        """Why the file that gave `logits` must not ship, with both figures; None if it may."""
+        if not np.isfinite(logits).all():
+            return "it returns NaN or infinity"
+        if self.targets is not None and (reason := self._lost_accuracy(logits[: self.count], self.targets)):
+            return reason
+        # Many changed answers can cancel out by luck, and would not on other images.
+        if (changed := float(self.baseline.changes(logits).mean())) > self.allowed_variation:
+            return f"it changes {changed:.1%} of fp32's labels, and {self.allowed_variation:.1%} are allowed"
+        if self._can_count_mistakes:
+            return None
+        if self._loss(logits).high > self.max_drop:
+            return f"{self.summary(logits)}, which may be more than {self.max_drop:g}"
+        if (moved := self.baseline.total_variation(logits)) > self.allowed_variation:
+            return (
+                f"its probabilities differ from fp32's by {moved:.1%} on average, "
+                f"and {self.count:,} images are evidence for no more than {self.allowed_variation:.1%}"
+            )
+        return None
+
+    def reason_not_default(self, logits: Floats) -> str | None:
+        """Why a file that has passed is not to be run unless it is asked for; None if it may be."""
+        if not self.has_enough_evidence:
+            kind = "" if self.is_held_out else " that may have been trained on"
+            return f"{self.count:,} images{kind} are too few to show that it keeps the accuracy"
+        if self.count >= ENOUGH_FOR_GATE:
+            return None
+        mistakes = self._without_views.expected_mistakes / 100
+        allowed = self._leniency * float(np.clip(_CHANGED_PER_MISTAKE * mistakes, _LEAST_CHANGED, _MOST_CHANGED))
+        if (changed := self._changed(logits).mean) > allowed:
+            return f"it would change {changed:.1%} of the labels, and with so few images {allowed:.1%} are allowed"
+        return None
+
+    def summary(self, logits: Floats) -> str:
+        changed, loss = self._changed(logits), self._loss(logits)
+        views = f" and {len(logits) - self.count:,} altered views" * (len(logits) > self.count)
+        return (
+            f"by {self.count:,} images{views}, it changes {changed.mean:.1%} of fp32's labels "
+            f"({changed.low:.1%} to {changed.high:.1%}) "
+            f"and loses {loss.mean:.2f} points ({loss.low:.2f} to {loss.high:.2f})"
+        )
+
+    @property
+    def _leniency(self) -> float:
+        return max(1, self.max_drop / MAX_DROP)
+
+    @property
+    def _can_count_mistakes(self) -> bool:
+        return self.targets is not None and self.count >= ENOUGH_FOR_GATE
+
+    @cached_property
+    def _without_views(self) -> Baseline:
+        return replace(self.baseline, logits=self.baseline.logits[: self.count])
+
+    def _loss(self, logits: Floats) -> Estimate:
+        return Estimate.of(self.baseline.drops(logits), self.count)
+
+    def _changed(self, logits: Floats) -> Estimate:
+        """For small errors, the probability that moves is the chance that a label changes, and it varies less."""
+        return Estimate.of((self.baseline.changes(logits) + self.baseline.total_variations(logits)) / 2, self.count)
+
+    def _lost_accuracy(self, logits: Floats, targets: Indices) -> str | None:
+        task = self.baseline.task
+        was_right, is_right = task.same(self._without_views.answers, targets), task.same(task.answers(logits), targets)
+        count, before, lost, gained = (
+            np.bincount(targets[rows], minlength=len(self.labels))
+            for rows in (slice(None), was_right, was_right & ~is_right, is_right & ~was_right)
+        )
+        net = int(lost.sum() - gained.sum())
+        # By chance alone, a changed answer is as likely to be a gain as a loss.
+        is_measured = self._can_count_mistakes or _by_chance(lost.sum(), gained.sum()) < _SIGNIFICANCE
+        if is_measured and 100 * net > self.max_drop * len(targets):
+            if not self.is_held_out:
+                return (
+                    f"it adds {net:,} mistakes to fp32's on {len(targets):,} images, more than {self.max_drop:g} points"
+                )
+            return (
+                f"its accuracy is {is_right.mean():.2%} against fp32's {was_right.mean():.2%} "
+                f"on {len(targets):,} images, more than {self.max_drop:g} points lower"
+            )
+        beyond_chance = _by_chance(lost, gained) < _SIGNIFICANCE / np.count_nonzero(count)
+        # That test cannot see a class of a few images vanish.
+        vanishing = (lost - gained >= 2) & (2 * (lost - gained) >= before)
+        for index in np.flatnonzero(beyond_chance | vanishing).tolist():
+            label, fewer = self.labels[index], lost[index] - gained[index]
+            if not self.is_held_out:
+                return f"it adds {fewer:,} mistakes to fp32's on {count[index]:,} images of {label!r}"
+            return (
+                f"its recall of {label!r} is {(before[index] - fewer) / count[index]:.1%} "
+                f"against fp32's {before[index] / count[index]:.1%} on {count[index]:,} images"
+            )
+        return None
+
+
+def _by_chance(lost: Indices, gained: Indices) -> Floats:
+    """The sign test."""
+    return np.asarray(stats.binom.sf(lost - 1, lost + gained, 0.5))

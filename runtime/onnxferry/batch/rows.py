@@ -1,0 +1,86 @@
+"""One prediction as a line of a table, of JSON or of CSV. Lines stream, so memory stays flat."""
+
+import csv
+import io
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from onnxferry import Failure, Prediction
+from onnxferry.system.terminal import printable
+
+Row = dict[str, Any]
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def as_row(result: Prediction | Failure, top: int) -> Row:
+    if isinstance(result, Failure):
+        return {"source": result.source, "error": str(result.error)}
+    ranked = result.top(top)
+    return {
+        "source": result.source,
+        "label": result.label,
+        "confidence": ranked[0][1],
+        "unfamiliar": result.unfamiliar,
+        "top": ranked,
+    }
+
+
+class Layout(ABC):
+    def __init__(self, labels: Sequence[str], top: int) -> None:
+        self._top = min(top, len(labels))
+        self._label_width = min(24, max(5, *map(len, labels)))
+
+    def header(self) -> str:
+        return ""
+
+    @abstractmethod
+    def line(self, row: Row) -> str: ...
+
+
+class JsonLines(Layout):
+    def line(self, row: Row) -> str:
+        return json.dumps(row) + "\n"
+
+
+class Csv(Layout):
+    def header(self) -> str:
+        runners_up = [f"{name}_{rank}" for rank in range(2, self._top + 1) for name in ("label", "confidence")]
+        return self._cells(["source", "label", "confidence", "unfamiliar", *runners_up, "error"])
+
+    def line(self, row: Row) -> str:
+        if "error" in row:
+            return self._cells([row["source"], *[""] * (2 * self._top + 1), row["error"]])
+        best, *rest = ((label, f"{probability:.6f}") for label, probability in row["top"])
+        unfamiliar = "" if row["unfamiliar"] is None else json.dumps(row["unfamiliar"])
+        return self._cells([row["source"], *best, unfamiliar, *(cell for pair in rest for cell in pair), ""])
+
+    def _cells(self, cells: Iterable[str]) -> str:
+        text = io.StringIO()
+        # A spreadsheet would run a cell that starts like a formula.
+        csv.writer(text).writerow(
+            f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell for cell in cells
+        )
+        return text.getvalue()
+
+
+class Table(Layout):
+    def header(self) -> str:
+        return f"{'Label':{self._label_width}}  Confidence  Source\n"
+
+    def line(self, row: Row) -> str:
+        if "error" in row:
+            return f"{'-':{self._label_width}}  {'-':>10}  {printable(row['source'])}  (cannot be read)\n"
+        remarks = ["unfamiliar"] * bool(row["unfamiliar"])
+        remarks += [f"{label} {probability:.1%}" for label, probability in row["top"][1:]]
+        aside = f"  ({', '.join(remarks)})" if remarks else ""
+        return (
+            printable(f"{row['label']:{self._label_width}}  {row['confidence']:10.1%}  {row['source']}{aside}") + "\n"
+        )
+
+
+FORMATS: dict[str, type[Layout]] = {"table": Table, "jsonl": JsonLines, "csv": Csv}

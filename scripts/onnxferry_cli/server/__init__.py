@@ -1,9 +1,0 @@
-"""The local HTTP server behind `onnxferry serve`."""
-
-from onnxferry.errors import needs_extra
-
-with needs_extra("serve", "Serving"):
-    from onnxferry_cli.server.app import create_app
-    from onnxferry_cli.server.listening import is_loopback, listen, run
-
-__all__ = ["create_app", "is_loopback", "listen", "run"]

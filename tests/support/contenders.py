@@ -1,9 +1,0 @@
-"""Contenders that a benchmark's child process can import."""
-
-import numpy as np
-
-from onnxferry_bench.contenders import Runner
-
-
-def open_constant():
-    return Runner(lambda batch: np.eye(10)[[0] * len(batch)])

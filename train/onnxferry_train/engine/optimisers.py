@@ -1,0 +1,22 @@
+"""The optimisers that a recipe asks for."""
+
+import math
+
+import torch
+from torch import nn
+
+from onnxferry_train.engine.muon import Muon
+from onnxferry_train.recipes import Recipe
+
+_MUON_RATE = 0.05
+
+
+def optimisers_for(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    if recipe.optimiser == "sgd":
+        return [torch.optim.SGD(parameters, recipe.learning_rate, momentum=0.9)]
+    # The first convolution has too few inputs for an orthogonal update to make sense.
+    filters = [parameter for parameter in parameters if parameter.ndim == 4][1:] if recipe.optimiser == "muon" else []
+    others = [parameter for parameter in parameters if all(parameter is not taken for taken in filters)]
+    adamw = torch.optim.AdamW(others, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+    return [adamw, Muon(filters, _MUON_RATE * math.sqrt(recipe.batch_size / 128))] if filters else [adamw]

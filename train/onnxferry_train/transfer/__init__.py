@@ -1,0 +1,1 @@
+"""What is fitted on a model's features: a new head, and the outlier score."""

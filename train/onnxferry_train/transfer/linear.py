@@ -1,0 +1,30 @@
+"""Logistic regression on a model's features."""
+
+import torch
+from torch.nn import functional
+
+from onnxferry_train.engine.class_weights import rarity_weights
+
+_ITERATIONS = 100
+
+
+def fit_linear(
+    features: torch.Tensor, targets: torch.Tensor, classes: int, inverse_l2: float = 10
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The weight and bias of a logistic regression."""
+    mean, scale = features.mean(0), features.std(0, correction=0).mean().clamp(min=1e-6)
+    standard, importance = (features - mean) / scale, rarity_weights(targets)[targets]
+    weight = features.new_zeros(classes, features.shape[1], requires_grad=True)
+    bias = features.new_zeros(classes, requires_grad=True)
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
+    penalty = features.shape[1] / (2 * inverse_l2 * len(features))
+
+    def step() -> torch.Tensor:
+        optimiser.zero_grad()
+        losses = functional.cross_entropy(functional.linear(standard, weight, bias), targets, reduction="none")
+        loss = (losses * importance).mean() + penalty * weight.square().sum()
+        loss.backward()
+        return loss
+
+    optimiser.step(step)
+    return weight.detach() / scale, (bias - weight @ mean / scale).detach()
