@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageOps
 
 from figures.workbench import Workbench, print_header, print_row
-from onnxferry.data.fingerprints import near_copy_pairs
-from onnxferry.data.near_copies import near_copies, thumbnail
+from onnxferry.data.fingerprints import FINGERPRINT, near_copy_pairs
+from onnxferry.data.near_copies import thumbnail
 from onnxferry.image.decoding import decode
 
 
@@ -26,6 +26,7 @@ ALTERATIONS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "Half the size": lambda image: image.reduce(2),
     "JPEG quality 20": _recompressed,
     "30% brighter": lambda image: ImageEnhance.Brightness(image).enhance(1.3),
+    "Mirrored": ImageOps.mirror,
     "5% off each side": _cropped(0.05),
     "10% off each side": _cropped(0.1),
 }
@@ -34,11 +35,13 @@ ALTERATIONS: dict[str, Callable[[Image.Image], Image.Image]] = {
 def report(bench: Workbench) -> None:
     photos = [decode(path, 256) for path in bench.data("flowers").test.images]
     count = len(photos)
-    print_header("Copy", "Found")
+    print_header("Copy", "Found", "Other pairs")
     for name, alter in ALTERATIONS.items():
-        pictures = np.stack([thumbnail(each) for each in (*photos, *map(alter, photos))])
-        pairs = near_copies(pictures, np.full(2 * count, count), np.full(2 * count, False))
-        print_row(name, f"{np.sum(pairs[:, 1] == pairs[:, 0] + count) / count:.0%}")
+        pictures = enumerate((*photos, *map(alter, photos)))
+        rows = [(b"%06d" % number, thumbnail(each), False, count) for number, each in pictures]
+        pairs = np.unique(near_copy_pairs(np.array(rows, FINGERPRINT)), axis=0)
+        is_right = pairs[:, 1] == pairs[:, 0] + count
+        print_row(name, f"{is_right.sum() / count:.0%}", np.sum(~is_right))
     print_header("Set", "Images", "Pairs", "Seconds")
     for name in ("mnist", "fashion-mnist"):
         fingerprints = bench.data(name).split("all").identities.fingerprints

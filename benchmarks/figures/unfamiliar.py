@@ -19,11 +19,11 @@ def flagged(classifier: Classifier, images: Iterable[ImageSource]) -> str:
     return f"{np.mean([bool(result.unfamiliar) for result in results]):.1%}"
 
 
-def measure(data: Dataset, classes: int, strangers: Dataset) -> list[str]:
+def measure(data: Dataset, classes: int, other_set: Dataset) -> list[str]:
     known = data.relabelled(data.labels[:classes])
     with tempfile.TemporaryDirectory() as run:
         trained = train(known, run, TrainingOptions(recipe="fast"))
-        # The smaller files are not the subject, so the first form of each may pass.
+        # The smaller files are not the subject, so the first candidate of each may pass.
         export(
             trained.module,
             Path(run, "model"),
@@ -36,7 +36,7 @@ def measure(data: Dataset, classes: int, strangers: Dataset) -> list[str]:
     shown: list[Collection[ImageSource]] = [
         known.test.images,
         data.test.images[data.test.targets >= classes],
-        strangers.test.images[:300],
+        other_set.test.images[:300],
         np.random.default_rng(0).integers(0, 256, (50, *classifier.preprocessing.shape), np.uint8),
         [np.full((99, 99), level, np.uint8) for level in range(0, 256, 15)],
     ]

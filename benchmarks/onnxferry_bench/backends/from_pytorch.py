@@ -45,7 +45,7 @@ def pytorch_backends(
 
 
 def matching_output_format(module: nn.Module, info: ModelInfo) -> OutputFormat:
-    """The output_format of the module's scores that gives the file's probes. Raises if none does."""
+    """The format of the module's scores that gives the file's probes. Raises if none does."""
     scores = _taking_rgb(module, info).scores(info.preprocessing.normalise(probe_images(info.preprocessing.shape)))
     expected = info.task.probabilities(np.array(info.probe_logits, np.float32))
     scales = (*SCALES, max(float(scores[0].sum()), 1e-6)) if scores.shape[1] > 1 else SCALES

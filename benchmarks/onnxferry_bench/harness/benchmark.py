@@ -65,11 +65,11 @@ def run_benchmark(
                 if (scores := participant.ask("scores", batch)) is not None:
                     participant.predictions.append(participant.backend.predictions(scores))
             done += len(batch)
-    finishers = [participant for participant in participants if not participant.problem]
+    finished = [participant for participant in participants if not participant.problem]
     dropped = [f"{e.backend.name} on {e.backend.device}: {e.problem}." for e in participants if e.problem]
-    if not finishers:
+    if not finished:
         raise ProviderError(f"Nothing could be timed. {' '.join(dropped)}")
-    return [_result(participant, finishers[0], targets) for participant in finishers], dropped
+    return [_result(participant, finished[0], targets) for participant in finished], dropped
 
 
 def _result(participant: _Participant, reference: _Participant, targets: Indices | None) -> Result:

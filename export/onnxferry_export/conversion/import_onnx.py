@@ -25,7 +25,7 @@ def import_onnx(plain: PlainOnnx, preprocessing: Preprocessing, outputs: int) ->
     forget_shapes(model)
     _rename_all(model)
 
-    value = images = ir.val("adopted_input", ir.DataType.FLOAT, ["batch", preprocessing.channels, *preprocessing.size])
+    value = images = ir.val("imported_input", ir.DataType.FLOAT, ["batch", preprocessing.channels, *preprocessing.size])
     edit = GraphEditor(model, graph[0])
     if plain.channels_last:
         value = edit.op("Transpose", value, perm=TO_NHWC)

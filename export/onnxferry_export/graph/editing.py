@@ -1,4 +1,4 @@
-"""Small tools for output_format and editing ONNX graphs."""
+"""Small tools for reading and editing ONNX graphs."""
 
 from collections.abc import Iterator
 from itertools import count

@@ -81,7 +81,7 @@ def channel_selections(pair: LayerPair, patches: Floats, widths: Collection[int]
 
 
 def drop_channels(model: ir.Model, pair: LayerPair, selection: ChannelSelection) -> None:
-    """In a chain of layer_pairs, go from the input on: a selection is for all of its second layer's outputs."""
+    """In a chain of pairs, go from the input on: a selection is for all of its second layer's outputs."""
     first, second, kept = pair.first, pair.second, selection.kept
     first.rebuild(model, first.weight[kept], first.bias[kept]).shape = None
     for node in pair.between:

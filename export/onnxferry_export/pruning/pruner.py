@@ -44,7 +44,7 @@ class PruningPlan:
 
 
 class Pruner:
-    """Measures the graph on the calibration images once, when a cut first needs it."""
+    """Measures the graph on the calibration images once, when a plan first needs it."""
 
     def __init__(self, model: ir.Model, calibration: Pixels) -> None:
         self._model, self._calibration = model, calibration
@@ -52,7 +52,7 @@ class Pruner:
         self._selections: dict[str, dict[int, ChannelSelection]] = {}
         self._moments: dict[str, Array] = {}
 
-    # These hold every weight in float64, which a model that is never slimmed can do without.
+    # These hold every weight in float64, which a model that is never pruned can do without.
     @cached_property
     def _layers(self) -> dict[str, Layer]:
         return {layer.key: layer for layer in layers(self._model)}
@@ -75,7 +75,7 @@ class Pruner:
         return clean_up(model)
 
     def schedule(self, sensitivity_of: Callable[[ir.Model], float], budget: float) -> list[PruningPlan]:
-        """Ever deeper plan, each step saving the most work for its sensitivity. Harms must roughly add up."""
+        """Plans that prune ever more, each saving the most work for its sensitivity, which must roughly add up."""
         sensitivities: list[list[tuple[PruningPlan, float]]] = []
         for series in self._options():
             sensitivities.append([])
@@ -100,7 +100,7 @@ class Pruner:
             schedule.append(self._without_idle_ranks(deeper))
 
     def _options(self) -> Iterator[list[PruningPlan]]:
-        """For each place and kind of cut, the sizes that save real work, mildest first."""
+        """For each layer and kind of pruning, the sizes that save real work, mildest first."""
         enough = (1 - _LEAST_SAVING) * self._work(PruningPlan())
         for key, layer in self._layers.items():
             sizes = _sizes_below(layer)

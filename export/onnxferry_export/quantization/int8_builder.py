@@ -1,4 +1,4 @@
-"""The configs that an int8 file can take, and how each is built."""
+"""The quantization configs of an int8 file, and how each is built."""
 
 from dataclasses import dataclass, field
 
@@ -32,7 +32,7 @@ class QuantizationConfig:
     """`float`, or `widened` for int8 with four pixels at a time."""
     plan: PruningPlan = field(default_factory=PruningPlan)
     quantile: float = 1.0
-    """The share of the calibration images whose activation_ranges the ranges hold."""
+    """The share of the calibration images whose extreme activations the ranges hold."""
     float_stages: tuple[int, ...] = ()
     """Runs of layers that stay in float. Single layers would cost a conversion on each side."""
     refit: bool = False

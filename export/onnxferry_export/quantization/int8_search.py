@@ -20,7 +20,7 @@ from onnxferry_export.verify.splits import ENOUGH_FOR_GATE, ExportSplits
 _QUANTILES = (1.0, 0.9, 0.5)
 _SHARE_OF_BUDGET = 0.4  # The rest is a margin for the luck of the gate's sample, and of the user's.
 _SHARE_OF_VARIATION = 0.7
-_CHANGED_PER_POINT = 0.02  # The share of labels that slimming may change, for each point that the gate allows.
+_CHANGED_PER_POINT = 0.02  # The share of labels that pruning may change, for each point that the gate allows.
 _ADDED_MISTAKES = 0.25  # As a share of the model's own, which for a very accurate one is the tighter bound.
 _GATE_TO_RELY_ON = 3000
 _WORTHWHILE = 1.015
@@ -69,7 +69,7 @@ class Int8Search:
         yield from self._partly_float(config)
 
     def _pruned(self, whole: QuantizationConfig) -> Iterator[QuantizationConfig]:
-        """The slimmest config within the budget, if it is faster than `whole`, and then one half as slim."""
+        """The most pruned config within the budget, if it is faster than `whole`, and then one half as pruned."""
         # A small gate would hardly notice a loss, so the search has to be the stricter.
         limit = min(1, self._gate_size / _GATE_TO_RELY_ON)
 

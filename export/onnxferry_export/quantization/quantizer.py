@@ -30,7 +30,7 @@ Ranges = Mapping[str, tuple[float, float]]
 
 
 def ranges_from(model: ir.Model, activation_ranges: Mapping[str, Array], quantile: float) -> Ranges:
-    """Ranges that hold the activation_ranges of that share of the images, and clip the rest."""
+    """Ranges that hold the activations of that share of the images, and clip the rest."""
     ranges = {
         name: (float(np.quantile(seen[:, 0], 1 - quantile)), float(np.quantile(seen[:, 1], quantile)))
         for name, seen in activation_ranges.items()

@@ -65,7 +65,7 @@ class Tradeoff:
     """What a lossy file gives against `model.onnx`. Neither figure comes from a timing."""
 
     keeps_accuracy: bool
-    """Whether the gate had enough evidence to vouch for it."""
+    """Whether the gate had enough evidence that it does."""
     latency_gain: float
     throughput_gain: float
     """How many times as fast it should be on its kind of device, from the work that each graph does."""

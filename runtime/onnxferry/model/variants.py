@@ -5,7 +5,7 @@ from dataclasses import dataclass
 PIXELS, NORMALISED = "uint8 NHWC", "float32 NCHW"
 
 MAX_DROP = 0.5
-"""The points of accuracy that a file, or a rival in a benchmark, may lose and still count as accurate."""
+"""The points of accuracy that a file, or a peer in a benchmark, may lose and still count as accurate."""
 
 CLEAR_GAIN = 1.25
 """How many times as fast as fp32 a lossy file must be, to be run unasked."""

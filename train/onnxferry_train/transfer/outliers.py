@@ -2,7 +2,7 @@
 
 The runtime calls an image unfamiliar when its largest logit is low, but training with smoothed labels
 leaves that logit a poor guide. So a linear score is fitted on the head's features, to tell real images
-from generated synthetic_outliers, and added to every logit alike. No label or probability changes.
+from synthetic outliers, and added to every logit alike. No label or probability changes.
 """
 
 import numpy as np

@@ -35,7 +35,7 @@ def split_within(name: str) -> tuple[int, str] | None:
 
 
 def is_named_for_training(path: Path) -> bool:
-    """Whether a folder or list is, as `cifar_train`, `train_aug.csv` and `train/images` are."""
+    """True of `cifar_train`, `train_aug.csv` and `train/images`."""
     path = path.resolve()
     name = path.name if path.is_dir() else path.stem
     if path.is_dir() and _words(name) and re.fullmatch(_FILLER, "".join(_words(name))):

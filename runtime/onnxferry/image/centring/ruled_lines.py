@@ -63,7 +63,7 @@ def find_lines(contrast: Floats, axis: int, blur: int) -> tuple[Indices, list[Li
 
 
 def _face_each_other(line: Line, other: Line) -> bool:
-    """Like two sides of a box, which vouches for one that the object or a second line crowds."""
+    """Like two sides of a box, which confirms one that the object or a second line crowds."""
     return (
         abs(line.top - other.top) > 0.5 * line.length
         and abs(line.start - other.start) + abs(line.stop - other.stop) <= 20
