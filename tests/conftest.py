@@ -1,4 +1,6 @@
+import json
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -69,6 +71,33 @@ def picture(tmp_path, sample):
     from support import save
 
     return save(tmp_path / "boot.png", sample.test.images[sample.test.targets == 9][0, ..., 0])
+
+
+@pytest.fixture
+def double(monkeypatch, tmp_path):
+    """Installs a double of ONNX Runtime's accelerators, and returns a function that lists the sessions opened on it."""
+    from support.accelerators import DOUBLES
+
+    from onnxferry.providers import plugins, windows_ml
+
+    def install(provider, **settings):
+        monkeypatch.setenv("ORT_DOUBLE", json.dumps({"provider": provider, "folder": str(tmp_path), **settings}))
+        monkeypatch.setenv("ONNXFERRY_CACHE", str(tmp_path / "cache"))
+        monkeypatch.syspath_prepend(DOUBLES)
+        if settings.get("plugin"):
+            monkeypatch.syspath_prepend(DOUBLES / "windowsml_double")
+        monkeypatch.setattr(plugins, "_versions", {})
+        import ort_double
+
+        ort_double.install(monkeypatch.setattr)
+        (tmp_path / "events").touch()
+        return lambda key="provider": [
+            event for event in map(json.loads, (tmp_path / "events").read_text().splitlines()) if key in event
+        ]
+
+    yield install
+    sys.modules.pop("windowsml", None)
+    windows_ml._catalog.cache_clear()
 
 
 def pytest_addoption(parser):

@@ -86,7 +86,7 @@ def test_an_export_adds_its_own_images_and_leaves_the_checkpoint_alone(trained, 
         (more / colour).rename(more / label)
     shutil.rmtree(more / "blue")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("onnxferry_export.pipeline.require_better_than_chance", lambda *evidence: None)
+        patch.setattr("onnxferry_export.pipeline.require_better_than_chance", lambda *arguments: None)
         succeeds("export", run, "--data", more)
     save(more / "a" / "new.png", scene(7))
     assert scored(run, more)[0].count == 5

@@ -1,17 +1,42 @@
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import torch
 from support import cli, synthetic_report
+from support.timings import FAILED, SOUND, TIME_OR_RATIO
 from torch import nn
 
+from onnxferry import Classifier
 from onnxferry.model.folder import read_model
 from onnxferry_bench import evaluate
 from onnxferry_bench.report import write_report
 from onnxferry_bench.report.activation_maps import activation_maps
 from onnxferry_bench.report.confusion import confusion
 from onnxferry_train import load_checkpoint
+
+MODEL = Path(__file__).parents[1] / "formats/version-1/model"
+
+
+def test_the_reports_card_is_the_default_and_agrees_with_its_speed_section(sample, tmp_path):
+    with Classifier(MODEL, "cpu") as classifier:
+        evaluation = evaluate(classifier, sample)
+
+    def card_and_section(comparison):
+        write_report(tmp_path / "report.html", read_model(MODEL), evaluation, comparison)
+        page = (tmp_path / "report.html").read_text("utf-8")
+        assert "4.0\N{MULTIPLICATION SIGN} smaller" in page
+        parts = (re.search(part, page, re.S)[0] for part in ("Against PyTorch.*?</div>", "<h2>Speed.*?</section>"))
+        return [" ".join(re.sub("<[^>]*>", " ", part).split()) for part in parts]
+
+    card, section = card_and_section(SOUND)
+    assert "19\N{MULTIPLICATION SIGN} as fast Range 10 to 25. model.int8.onnx on cpu, 100.0 µs an image" in card
+    assert "model.int8.onnx cpu 100.0 µs 19\N{MULTIPLICATION SIGN}" in section
+    for text in card_and_section(FAILED):
+        assert "Timing failed" in text
+        assert not re.search(TIME_OR_RATIO, text)
+
 
 ALWAYS = ["verdict", "samples", "confusion", "classes", "right", "mistakes", "calibration"]
 
@@ -70,7 +95,7 @@ def test_names_stay_text(classifier, sample, tmp_path):
     assert '"onerror=' not in text
 
 
-def test_the_activation_map_points_at_the_saliency():
+def test_the_activation_map_points_at_what_decided_the_class():
     module = nn.Sequential(
         nn.Conv2d(1, 1, 1, bias=False), nn.ReLU(inplace=True), nn.Flatten(), nn.Linear(64, 2, bias=False)
     )

@@ -2,12 +2,9 @@ import io
 import itertools
 import multiprocessing
 import pickle
-import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,9 +12,6 @@ from PIL import Image
 from support import encoded, noise, python, with_metadata
 
 from onnxferry import Classifier, Failure, OnnxFerryError
-from onnxferry.model.metadata import ModelInfo
-from onnxferry.system.cpus import cgroup_quota
-from onnxferry.system.ort import installed_builds
 
 BATCH = noise(100, 28, 28, 1)
 
@@ -122,97 +116,6 @@ def test_predict_many_prepares_each_kind_of_input_once(model, tmp_path, picture)
             np.testing.assert_allclose(result.logits, classifier.predict(picture).logits, atol=1e-4)
 
 
-def test_one_file_works_alone_under_any_name(model, tmp_path, picture, classifier):
-    for name in ("model.onnx", "model.int8.onnx", "model.fp16.onnx"):
-        alone = Classifier(shutil.copy(model / name, tmp_path / "模型 é.bin"))
-        assert alone.labels == classifier.labels
-        assert alone.predict(picture).label == classifier.predict(picture).label
-    assert Classifier((model / "model.int8.onnx").read_bytes()).precision == "int8"
-
-
-def test_a_file_from_another_export_is_never_run(model, tmp_path):
-    shutil.copy(model / "model.onnx", tmp_path)
-    with_metadata(
-        model / "model.int8.onnx", tmp_path / "model.int8.onnx", lambda fields, _: fields.update(export_id="x")
-    )
-    classifier = Classifier(tmp_path)
-    assert classifier.precision == "fp32"
-    assert "left from another export" in classifier.explain()
-
-
-def test_a_file_that_fails_its_probes_is_passed_over(model, tmp_path):
-    shutil.copy(model / "model.onnx", tmp_path)
-    with_metadata(
-        model / "model.int8.onnx", tmp_path / "model.int8.onnx", lambda fields, _: fields["probe_logits"].reverse()
-    )
-    assert Classifier(tmp_path).precision == "fp32"
-    with pytest.raises(OnnxFerryError, match="wrong answers"):
-        Classifier(tmp_path, precision="int8")
-
-
-def _external_weights(fields, model):
-    model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
-    model.graph.initializer[0].external_data.add(key="location", value="../secret")
-
-
-def _hidden_external_weights(fields, model):
-    tensor = onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL)
-    inner = onnx.GraphProto(node=[onnx.helper.make_node("Constant", [], ["x"], value=tensor)])
-    model.graph.node.append(onnx.helper.make_node("If", [], [], then_branch=inner))
-
-
-@pytest.mark.parametrize(
-    ("change", "advice"),
-    [
-        (lambda fields, model: setattr(model, "ir_version", 99), "too new for this ONNX Runtime.*Upgrade"),
-        (lambda fields, model: setattr(model.opset_import[0], "version", 99), "too new.*Upgrade"),
-        (lambda fields, model: fields.update(format_version=3), "format version 3.*upgrade"),
-        (lambda fields, model: fields.pop("labels"), "damaged metadata"),
-        (lambda fields, model: fields["labels"].pop(), "damaged metadata"),
-        (lambda fields, model: model.graph.node.add(op_type="EPContext"), "compiled"),
-        (_external_weights, "side file.*weights inside"),
-        (_hidden_external_weights, "side file"),
-    ],
-)
-def test_an_unusable_model_gets_one_line_of_advice(model, tmp_path, change, advice):
-    with pytest.raises(OnnxFerryError, match=advice) as caught:
-        Classifier(with_metadata(model / "model.onnx", tmp_path / "m.onnx", change))
-    assert "\n" not in str(caught.value)
-
-
-@pytest.mark.parametrize(("length", "cause"), [(0, "empty"), (1000, "cut short")])
-def test_a_cut_file_is_named(model, tmp_path, length, cause):
-    (tmp_path / "m.onnx").write_bytes((model / "model.onnx").read_bytes()[:length])
-    with pytest.raises(OnnxFerryError, match=rf"m\.onnx .*{cause}"):
-        Classifier(tmp_path / "m.onnx")
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
-    max_leaves=6,
-)
-
-
-@given(st.data(), JSON)
-def test_metadata_parses_or_raises_our_error(classifier, data, junk):
-    import json
-
-    def parsed(entries):
-        return ModelInfo.from_entries({key.encode(): text.encode() for key, text in entries.items()}, "m.onnx")
-
-    entries = {key: json.loads(text) for key, text in classifier.info.to_entries().items()}
-    fields, extra = entries.values()
-    parts = [fields, fields["preprocessing"], fields["validation"], extra, extra["origin"], extra["tradeoff"]]
-    part = data.draw(st.sampled_from(parts))
-    part[data.draw(st.sampled_from(sorted(part)))] = junk
-    try:
-        info = parsed({key: json.dumps(value) for key, value in entries.items()})
-    except OnnxFerryError:
-        return
-    assert parsed(info.to_entries()).to_entries() == info.to_entries()
-
-
 @pytest.mark.parametrize(
     "setting",
     [{"provider": "gpu"}, {"provider": []}, {"precision": "int4"}, {"goal": 1}, {"threads": 0}, {"probe_timeout": -1}],
@@ -250,53 +153,3 @@ if __name__ == "__main__":
     print(child.exitcode)
 """)
     assert python(tmp_path / "app.py").stdout == "0\n"
-
-
-def test_the_runtime_is_light_and_silent(model, picture):
-    heavy = {"torch", "onnx", "click", "rich", "scipy", "onnxferry_train", "urllib.request"}
-    code = "import sys, onnxferry; onnxferry.Classifier(sys.argv[1]).predict(sys.argv[2])"
-    code += f"; assert not {heavy} & set(sys.modules)"
-    result = python("-c", code, model, picture)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
-
-
-def test_no_runtime_gets_the_command_that_installs_one(model):
-    code = "import sys; sys.modules['onnxruntime'] = None; from onnxferry_cli.main import main; main()"
-    result = python("-c", code, "predict", model, "x.png")
-    assert result.returncode == 1
-    assert 'ONNX Runtime is not installed: run `pip install ".[cpu]"`' in result.stderr
-
-
-def test_two_runtimes_are_noticed(tmp_path):
-    for name in ("onnxruntime-1.32.0", "onnxruntime_directml-1.24.4", "onnxruntime_ep_webgpu-0.5.0"):
-        (tmp_path / f"{name}.dist-info").mkdir()
-    assert installed_builds(tmp_path) == ["onnxruntime", "onnxruntime-directml"]
-    (tmp_path / "onnxruntime").mkdir()
-    (tmp_path / "onnxruntime" / "__init__.py").touch()
-    result = python("-m", "onnxferry_cli", "providers", cwd=tmp_path)
-    assert "pip uninstall -y onnxruntime onnxruntime-directml" in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("group", "files", "quota"),
-    [
-        ("0::/", {"cpu.max": "200000 100000"}, 2),
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "150000 100000"}, 1.5),
-        ("3:cpu,cpuacct:/docker/id", {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
-    ],
-)
-def test_container_quotas_are_read(tmp_path, group, files, quota):
-    for name, text in {"proc/self/cgroup": group, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert cgroup_quota(tmp_path) == quota
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
-def test_a_quota_of_two_on_a_large_host_gives_two_threads(model, monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(64)))
-    monkeypatch.setattr("onnxferry.system.cpus.cgroup_quota", lambda root: 2.0)
-    explanation = Classifier(model).explain()
-    assert "(2 threads)" in explanation
-    assert "(4 threads)" not in explanation

@@ -3,7 +3,8 @@
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from support import save
+from onnxferry import Preprocessing
+from support import noise, save
 
 
 def scene(*seed, size=(80, 64)):
@@ -45,4 +46,20 @@ def colour_folders(root, count, seed=0):
     for colour in COLOURS:
         for number in range(count):
             save(root / colour / f"{number}.png", swatch(colour, 1000 * seed + number))
+    return root
+
+
+RGB = Preprocessing((24, 32))
+
+SMOOTH = Image.fromarray(noise(3, 4, 3)).resize((64, 48), Image.Resampling.BICUBIC)
+
+
+def difference(first, second):
+    return np.abs(np.asarray(first, int) - np.asarray(second, int))
+
+
+def fill(root, folders):
+    for index, (folder, count) in enumerate(folders.items()):
+        for number in range(count):
+            save(root / folder / f"{number}.png", noise(8, 8, seed=[index, number]))
     return root
