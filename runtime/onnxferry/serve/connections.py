@@ -1,6 +1,7 @@
 """Close connections that never finish a request's header. uvicorn times out only the silence after an answer."""
 
 import asyncio
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -14,7 +15,7 @@ class HeaderTimeoutProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self._start_timer()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: Any) -> None:  # uvicorn's releases differ on its type.
         super().data_received(data)
         # Any byte stops the keep-alive timer: half a header, a blank line, or the rest of a refused body.
         if self.cycle is not None and self.cycle.response_complete:
