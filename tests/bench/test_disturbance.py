@@ -41,3 +41,12 @@ def test_a_noisy_machine_keeps_every_round(rounds):
 def test_disturbed_rounds_reach_no_figure():
     timing = Timing.of(1, [turn(1e-3), turn(0.1, 0.5), turn(1e-3), turn(0.1), turn(1e-3)])
     assert (timing.failure, timing.p99, timing.calls, timing.round_medians) == (None, 1e-3, 300, [1e-3] * 3)
+
+
+@pytest.mark.parametrize(("waited", "fails"), [(0.19, False), (0.21, True)])
+def test_a_round_may_wait_for_a_cpu_a_fifth_of_the_time(waited, fails):
+    assert bool(Timing.of(1, [turn(1e-3, waited)] * 5).failure) == fails
+
+
+def test_two_rounds_are_no_result_however_sound():
+    assert Timing.of(1, [turn(1e-3)] * 2).failure == "only 2 rounds ran"

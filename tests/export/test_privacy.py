@@ -23,6 +23,7 @@ QUARKS = {
     "raises": f"raise RuntimeError({SECRET!r})",
     "exits": f"import sys; sys.exit({SECRET!r})",
     "writes rubbish": f"import os; open('npu.onnx', 'w').write({SECRET!r}); os._exit(0)",
+    "fails after writing": f"import shutil, sys; shutil.copy('float.onnx', 'npu.onnx'); sys.exit({SECRET!r})",
     "writes nothing": f"import os, sys; print({SECRET!r}, file=sys.stderr, flush=True); os._exit(0)",
     "hangs": f"import sys, time; print({SECRET!r}, file=sys.stderr, flush=True); time.sleep(60)",
 }
@@ -57,7 +58,8 @@ def test_a_failure_of_quark(exporting, tmp_path, monkeypatch, caplog, fault):
     (tmp_path / "site" / "quark" / "__init__.py").write_text(QUARKS[fault])
     if fault == "hangs":
         monkeypatch.setattr(xint8, "_QUARK_SECONDS", 0.2)
-    assert "npu" in exporting().left_out
+    reason = {"hangs": "Quark did not finish", "writes rubbish": "converting it failed"}.get(fault, "Quark failed")
+    assert exporting().left_out["npu"].startswith(reason)
     assert_private(tmp_path / "m")
     assert (SECRET in caplog.text) == (fault not in ("writes rubbish", "hangs"))
 

@@ -40,3 +40,9 @@ def test_retries_end_under_steady_load():
 def test_a_dead_backend_is_not_retried():
     timings, seconds = play(0, dies="a")
     assert (list(timings), seconds) == (["b"], (ROUNDS + 1) * 0.125)
+
+
+def test_backends_take_turns_so_that_a_drift_hits_all_alike():
+    order = []
+    run_rounds("abc", lambda key: order.append(key) or turn(1e-3), silent, lambda: 0)
+    assert "".join(order) == "abc" * ROUNDS

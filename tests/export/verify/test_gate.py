@@ -4,9 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from onnxferry.model.metadata import Measurement
 from onnxferry.model.tasks import SINGLE_LABEL
 from onnxferry_export.verify.baseline import Baseline
-from onnxferry_export.verify.gate import Gate
+from onnxferry_export.verify.gate import Estimate, Gate
 
 
 def answers(classes):
@@ -122,3 +123,86 @@ def test_without_labels_the_loss_is_estimated(size, passes):
     assert (replace(gate, targets=None).failure_reason(logits) is None) == passes
     blunders = np.where(np.arange(2000)[:, None] < 30, -gate.baseline.logits, gate.baseline.logits)
     assert "loses 1." in replace(gate, targets=None).failure_reason(blunders)
+
+
+def judged(targets, was_wrong=(), is_wrong=(), max_drop=0.5, is_held_out=True):
+    """A gate whose fp32 errs on the rows `was_wrong`, and the logits of a file that errs on `is_wrong`."""
+    before, after = (answers((targets + np.isin(np.arange(len(targets)), rows)) % 3) for rows in (was_wrong, is_wrong))
+    return Gate(Baseline(before, 1), len(targets), targets, ["a", "b", "rare"], max_drop, is_held_out), after
+
+
+def reason(*arguments, **options):
+    gate, logits = judged(*arguments, **options)
+    return gate.failure_reason(logits)
+
+
+def test_a_class_may_not_lose_more_than_chance_explains():
+    targets = np.array([2] * 100 + [0, 1] * 2000)
+    # With three classes, the limit is 0.05 / 3, which lies between 2 ** -5 and 2 ** -6.
+    assert reason(targets, is_wrong=range(5)) is None
+    assert "recall of 'rare' is 94.0% against fp32's 100.0%" in reason(targets, is_wrong=range(6))
+    assert reason(targets, was_wrong=range(6, 10), is_wrong=range(6)) is None
+
+
+def test_one_image_does_not_show_that_a_class_has_vanished():
+    assert reason(np.array([2] + [0, 1] * 1000), is_wrong=[0]) is None
+
+
+def test_mended_answers_count_against_spoiled_ones():
+    targets = np.arange(2000) % 3
+    assert reason(targets, was_wrong=range(100, 105), is_wrong=range(15)) is None
+    assert "99.20% against fp32's 99.80%" in reason(targets, was_wrong=range(100, 104), is_wrong=range(16))
+
+
+def test_on_few_images_a_count_of_mistakes_fails_a_file_only_beyond_chance():
+    targets = np.arange(300) % 3
+    assert "its accuracy" not in reason(targets, is_wrong=range(4))
+    assert "its accuracy is 98.33%" in reason(targets, is_wrong=range(5))
+
+
+def test_no_accuracy_is_quoted_from_images_that_may_have_been_trained_on():
+    gate, logits = judged(np.arange(2000) % 3, is_wrong=range(20), is_held_out=False)
+    assert gate.failure_reason(logits).startswith("it adds 20 mistakes to fp32's on 2,000 images")
+    assert gate.measure(logits) == Measurement(2000, None, 0.99)
+    assert replace(gate, is_held_out=True).measure(logits) == Measurement(2000, 0.99, 0.99)
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_one_score_that_is_not_finite_fails_a_file(value):
+    gate, logits = judged(np.arange(2000) % 3)
+    logits[0, 1] = value
+    assert gate.failure_reason(logits) == "it returns NaN or infinity"
+
+
+@pytest.mark.parametrize(("max_drop", "allowed"), [(0, 0.03), (0.5, 0.03), (2, 0.12)])
+def test_a_larger_drop_allows_more_variation_and_a_smaller_one_no_less(max_drop, allowed):
+    assert judged(np.arange(9) % 3, max_drop=max_drop)[0].allowed_variation == pytest.approx(allowed)
+
+
+def test_an_estimated_loss_must_be_within_the_limit_at_the_top_of_its_interval():
+    gate, logits = judged(np.arange(1000) % 3, is_wrong=range(4))
+    assert "loses 0.40 points (0.07 to 0.73)" in replace(gate, targets=None).failure_reason(logits)
+
+
+def test_views_that_repeat_their_images_do_not_narrow_the_interval():
+    values = np.random.default_rng(0).random(50)
+    assert Estimate.of(np.tile(values, 7), 50) == pytest.approx(Estimate.of(values, 50))
+
+
+def test_only_a_file_that_is_far_off_fails_before_its_views_are_run():
+    gate, near = judged(np.arange(300) % 3, is_wrong=range(12))
+    _, far = judged(np.arange(300) % 3, is_wrong=range(15))
+    assert gate.early_failure_reason(near) is None
+    assert "its accuracy is 95.00%" in gate.early_failure_reason(far)
+
+
+@pytest.mark.parametrize("is_held_out", [True, False])
+def test_a_file_that_passes_on_a_thousand_images_may_be_the_default(is_held_out):
+    gate, logits = judged(np.arange(1000) % 3, range(12), range(12, 24), is_held_out=is_held_out)
+    assert (gate.failure_reason(logits), gate.reason_not_default(logits)) == (None, None)
+
+
+@pytest.mark.parametrize(("confidence", "allowed"), [(0.99, "1.0%"), (0.88, "1.5%"), (0.6, "2.0%")])
+def test_on_few_images_a_less_accurate_model_may_change_more_labels_by_default(confidence, allowed):
+    logits = np.log(np.tile(np.float32([confidence, 1 - confidence]), (200, 1)))
+    assert f"{allowed} are allowed" in Gate(Baseline(logits, 1), 200, None, "ab").reason_not_default(-logits)

@@ -7,6 +7,7 @@ from support import class_folders, noise, save
 
 from onnxferry.data import load_data
 from onnxferry.data.dataset import SPLITS
+from onnxferry.data.splits import LEFT_OUT, TEST, TRAIN, VALIDATION, assign_splits, held_out_share
 
 
 def members(data):
@@ -59,3 +60,37 @@ def test_a_group_stays_in_one_split(tmp_path):
     data = load_data(tmp_path / "list.csv")
     patients = [{int(Path(name).stem) // 2 for name in data.split(split).images} for split in SPLITS]
     assert list(map(len, patients)) == [13, 3, 4]
+
+
+def assigned(targets, given=None, families=None, digests=None):
+    rows = np.arange(len(targets))
+    given = np.full(len(rows), TRAIN) if given is None else np.array(given)
+    families = rows if families is None else np.array(families)
+    return assign_splits(np.array(targets), given, rows if digests is None else digests, families)
+
+
+@pytest.mark.parametrize(("count", "held_out"), [(100, 20), (5000, 1000), (8000, 1000), (30_000, 3000), (10**6, 6000)])
+def test_how_many_images_are_held_out(count, held_out):
+    assert count * held_out_share(count) == pytest.approx(held_out)
+
+
+def test_the_order_in_which_images_are_listed_changes_no_split():
+    targets, order = np.arange(60) % 3, np.random.default_rng(0).permutation(60)
+    np.testing.assert_array_equal(assigned(targets[order], digests=order), assigned(targets)[order])
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(1, [1, 0, 0]), (2, [1, 1, 0]), (3, [1, 1, 1])])
+def test_a_tiny_class_feeds_training_first_and_then_validation(count, sizes):
+    assert np.bincount(assigned([0] * count), minlength=3).tolist() == sizes
+
+
+def test_of_copies_in_given_splits_only_the_one_in_the_latest_stays():
+    given = [TRAIN, VALIDATION, TEST, TRAIN, VALIDATION, TRAIN]
+    splits = assigned([0] * 6, given, families=[0, 0, 0, 1, 1, 2])
+    assert splits.tolist() == [LEFT_OUT, LEFT_OUT, TEST, LEFT_OUT, VALIDATION, TRAIN]
+
+
+def test_a_rare_class_chooses_its_groups_first_so_that_a_common_one_keeps_to_its_share():
+    # Two lone images of a common class, and five groups with two of it and one of a rare class.
+    targets, families = np.array([0] * 2 + [0, 0, 1] * 5), [0, 1, *np.repeat(range(2, 7), 3)]
+    assert np.bincount(targets[assigned(targets, families=families) == TEST]).tolist() == [2, 1]

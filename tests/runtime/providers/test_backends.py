@@ -67,3 +67,10 @@ def test_each_provider_gets_its_options(double, expected, name, ort_name, option
     opened = double(ort_name)
     np.testing.assert_allclose(Classifier(FP32, name).logits(BATCH[:5]), expected[:5], atol=1e-4)
     assert all(option in event["options"] and event["also"] == also for event in opened())
+
+
+@pytest.mark.parametrize(("file", "enabled"), [("model.onnx", "False"), ("model.fp16.onnx", "True")])
+def test_tensorrt_computes_in_fp16_only_for_the_fp16_file(double, trials, file, enabled):
+    opened = double("TensorrtExecutionProvider")
+    Classifier(MODEL / file, "tensorrt")
+    assert {event["options"]["trt_fp16_enable"] for event in opened()} == {enabled}

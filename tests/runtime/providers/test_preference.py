@@ -21,7 +21,7 @@ def with_tradeoff(model, tradeoff):
     return ExportedModel(tuple(replace(file, info=replace(file.info, tradeoff=tradeoff)) for file in model.files))
 
 
-def choice(tradeoff, goal="latency", **seconds):
+def choice(tradeoff, goal="latency", is_named=False, **seconds):
     """`seconds` has a time for each working candidate, such as `cpu_int8`."""
     files = {file.info.kind: file for file in with_tradeoff(self_test_model(), tradeoff).files}
     verdicts = []
@@ -29,7 +29,7 @@ def choice(tradeoff, goal="latency", **seconds):
         provider, kind = name.split("_")
         candidate = Candidate(Device(provider, 0, "", "", PROVIDERS[provider].hardware), files[kind], "", 1, Path())
         verdicts.append(Verdict(provider, Outcome(None, 1, 0, 0, time, 1 / time), candidate))
-    best = ranked(verdicts, goal)[0]
+    best = ranked(verdicts, goal, is_named)[0]
     return f"{best.provider}_{best.candidate.file.info.kind}"
 
 
@@ -78,3 +78,21 @@ def test_fresh_caches_give_one_choice_whatever_the_trials_measure(model, tmp_pat
     files = with_tradeoff(read_model(model), tradeoff)
     assert {Classifier(files, "cpu", threads=1, cache_dir=tmp_path / name).precision for name in "ab"} == {precision}
     assert Classifier(files, "cpu", "int8", threads=1, cache_dir=tmp_path / "a").precision == "int8"
+
+
+def test_efficiency_takes_an_npu_however_slow():
+    assert choice(GOOD, "efficiency", cpu_fp32=1, cuda_fp16=0.1, npu_npu=9) == "npu_npu"
+
+
+def test_a_named_npu_runs_its_own_file_even_if_unproven():
+    assert choice(UNPROVEN, is_named=True, npu_fp32=1, npu_npu=9) == "npu_npu"
+    assert choice(UNPROVEN, is_named=True, cuda_fp32=9, cuda_fp16=1) == "cuda_fp32"
+
+
+def test_a_lossy_file_runs_where_there_is_no_other():
+    assert choice(UNPROVEN, cpu_int8=1) == "cpu_int8"
+
+
+def test_a_device_that_rounds_coarsely_must_be_far_faster_even_with_the_same_file():
+    assert choice(UNPROVEN, cpu_fp32=1, npu_fp32=0.6) == "cpu_fp32"
+    assert choice(UNPROVEN, cpu_fp32=1, npu_fp32=0.4) == "npu_fp32"

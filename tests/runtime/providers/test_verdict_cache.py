@@ -1,11 +1,13 @@
 import time
 
 import pytest
-from support.accelerators import DML, FP32
+from support import cli
+from support.accelerators import DML, FP32, measured
 
 from onnxferry import Classifier, OnnxFerryError
 from onnxferry.model.folder import ExportedModel, ModelFile
 from onnxferry.model.self_test import SELF_TEST_FOLDER as MODEL
+from onnxferry.providers.base import Outcome
 from onnxferry.providers.engines import cpu
 from onnxferry.providers.verify import verdict_cache
 from onnxferry.system import hardware
@@ -69,3 +71,26 @@ def test_a_cached_success_is_checked_again_on_load(double):
     assert Classifier(FP32).provider == "directml"
     double(DML, fault="wrong")
     assert Classifier(FP32).provider == "cpu"
+
+
+def test_a_failure_is_remembered_for_auto_but_not_for_a_named_provider(double, trials):
+    double(DML)
+    trials.outcomes["directml"] = Outcome("it crashed")
+    assert Classifier(FP32).provider == "cpu"
+    trials.outcomes["directml"] = measured(0.001)
+    assert (Classifier(FP32).provider, Classifier(FP32, "directml").provider) == ("cpu", "directml")
+
+
+def test_a_device_that_was_short_of_memory_is_tried_again(double, trials):
+    double(DML)
+    trials.outcomes["directml"] = Outcome("it ran out of memory")
+    assert Classifier(FP32).provider == "cpu"
+    trials.outcomes["directml"] = measured(0.001)
+    assert Classifier(FP32).provider == "directml"
+
+
+def test_the_providers_command_ignores_cached_verdicts(double, trials):
+    double(DML)
+    Classifier(FP32)
+    assert cli("providers", FP32).exit_code == 0
+    assert trials.tried.count("directml") == 2

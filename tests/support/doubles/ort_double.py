@@ -9,6 +9,7 @@ import json
 import os
 import threading
 import time
+import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -138,10 +139,15 @@ class OldSession:
         if self._name == CPU:
             time.sleep(settings().get("cpu_delay", 0))
             return self._session.run(names, feed)
+        if "fails_on" in settings() and zlib.crc32(feed["image"]) == settings()["fails_on"]:
+            record(failed=True)
+            raise EPFail("[ONNXRuntimeError] : 11 : EP_FAIL : the kernel failed on this input")
         if not _running.acquire(blocking=False):
             os.abort()  # As DirectML and WebGPU do when runs overlap.
         try:
-            return [self._spoil(self._session.run(names, feed)[0])]
+            outputs, spoiled = self._session.run(names, feed), settings().get("output", 0)
+            outputs[spoiled] = self._spoil(outputs[spoiled])
+            return outputs
         finally:
             _running.release()
 
@@ -155,7 +161,7 @@ class OldSession:
             os.abort()
         if self._fault == "first row only":
             logits[1:] = 0
-        return {"nan": logits * np.nan, "wrong": logits[:, ::-1]}.get(self._fault, logits)
+        return {"nan": logits * np.nan, "wrong": logits[..., ::-1], "zeros": logits * 0}.get(self._fault, logits)
 
     def get_outputs(self):
         return self._session.get_outputs()
