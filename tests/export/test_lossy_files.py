@@ -104,6 +104,13 @@ def test_the_fastest_file_that_can_be_the_default_is_taken_or_else_the_fastest_t
     assert ("only when asked for" in file.info.notes[-1]) != is_default
 
 
+@pytest.mark.parametrize("bias", [BAD, 20])
+def test_a_file_that_is_a_little_or_far_beyond_the_limit_is_left_out(gated, bias):
+    result = gated([candidate("biased", bias=bias)])
+    assert result.files == []
+    assert "fp32's" in str(result.left_out["int8"])
+
+
 def test_no_more_candidates_are_built_where_none_could_be_the_default(gated):
     candidates = iter([candidate("first"), candidate("second")])
     gated(candidates, count=60)

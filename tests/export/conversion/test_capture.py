@@ -73,7 +73,7 @@ def test_each_kind_of_ending_gives_the_right_probabilities(tmp_path, outputs, ta
         (tiny(3, Apply(lambda x: x * torch.nan)), "NaN"),
         (tiny(3, Apply(lambda x: x - x.mean(0))), "differ from the original's"),
         (tiny(3, Apply(lambda x: x + torch.rand_like(x))), "differ from the original's"),
-        (tiny(3, Apply(lambda x: x if x.sum() > 0 else -x)), r"test_export\.py, line \d+.*control flow"),
+        (tiny(3, Apply(lambda x: x if x.sum() > 0 else -x)), r"test_capture\.py, line \d+.*control flow"),
         (tiny(3, Apply(torch.digamma)), "operator .*digamma"),
     ],
 )

@@ -45,6 +45,7 @@ def test_a_file_whose_heavy_layers_stay_in_float_is_not_called_int8(sample, tmp_
         def forward(self, images):
             return self.layers(images)
 
+    torch.manual_seed(0)
     options = {"labels": ["x", "y"], "preprocessing": Preprocessing((28, 28), 1), "max_drop": 50}
     few = replace(sample, train=sample.train.balanced(64), validation=sample.validation.balanced(20))
     assert "int8" in export(Mixer(), tmp_path / "a", data=few, **options).files
