@@ -182,9 +182,11 @@ def _assembled(fp32: Fp32, gated: Gated, target: str, folder: Path) -> ExportedM
 def _has_more_of_the_same(earlier: ExportedModel, info: ModelInfo, fp32: Fp32, provenance: Provenance) -> bool:
     """Whether `earlier` is this very model, exported with data."""
     old, size = earlier.info, info.preprocessing.size
-    # The white level came from that data.
+    # The white level came from that data, and the background from the release that exported it.
     preprocessing = replace(
-        info.preprocessing, white_level=info.preprocessing.white_level or old.preprocessing.white_level
+        info.preprocessing,
+        white_level=info.preprocessing.white_level or old.preprocessing.white_level,
+        pale_on_black=old.preprocessing.pale_on_black,
     )
     if not old.validation or (old.labels, old.preprocessing) != (info.labels, preprocessing):
         return False

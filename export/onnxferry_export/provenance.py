@@ -56,6 +56,8 @@ class Provenance:
         return Origin(self.header.id if self.header else None, test_splits, channel_order)
 
     def was_labelled_by(self, data: Dataset) -> bool:
+        if self.header and self.header.labelling is None:  # Version 1 records only the images.
+            return self.header.trained_on == data.fingerprint
         return self.header is not None and self.header.labelling == data.labelling_fingerprint
 
     def trained_on(self, data: Dataset) -> Flags:

@@ -12,7 +12,6 @@ import torch
 from torch import nn
 
 from onnxferry.errors import ModelError, OnnxFerryError, first_line
-from onnxferry.image.bit_depth import FULL_RANGE
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.model.labels import checked_labels
 from onnxferry.model.metadata import METADATA_KEY, versioned_fields
@@ -69,7 +68,7 @@ def load_checkpoint(source: StrPath) -> Checkpoint:
         if fields is None:
             raise ModelError(f"{path} holds bare weights, not a checkpoint: name their model with --model.")
         stored = fields.pop("spec")
-        preprocessing = Preprocessing(**{"white_level": FULL_RANGE, **stored["preprocessing"]})
+        preprocessing = Preprocessing.from_stored(stored["preprocessing"])
         spec = ModelSpec(stored["name"], checked_labels(stored["labels"]), preprocessing, stored["options"])
         fields["history"] = [Epoch(**epoch) for epoch in fields["history"]]
         # On the meta device first, so that false sizes in the metadata cannot take real memory.

@@ -66,11 +66,19 @@ def describe(source: object) -> str:
     return os.fspath(name) if isinstance(name, str | os.PathLike) else "the image"
 
 
-def decode(source: ImageSource, shortest_side: int, white_level: int | None = None) -> Image.Image:
+def decode(
+    source: ImageSource, shortest_side: int, white_level: int | None = None, pale_on_black: bool = True
+) -> Image.Image:
     """Read `source`. A large photo is shrunk on the way, to no less than `shortest_side`."""
     try:
         with ExitStack() as files:
-            return _plain(_open(source, files), shortest_side, white_level, ours=not isinstance(source, Image.Image))
+            return _plain(
+                _open(source, files),
+                shortest_side,
+                white_level,
+                pale_on_black,
+                ours=not isinstance(source, Image.Image),
+            )
     except Exception as error:  # Pillow's readers raise many kinds of error on damaged files.
         _cannot_read(source, error)
 
@@ -158,7 +166,9 @@ def _open_jpeg(file: IO[bytes]) -> Image.Image:
             Image.MAX_IMAGE_PIXELS = limit
 
 
-def _plain(image: Image.Image, shortest_side: int, white_level: int | None, ours: bool) -> Image.Image:
+def _plain(
+    image: Image.Image, shortest_side: int, white_level: int | None, pale_on_black: bool, ours: bool
+) -> Image.Image:
     if 0 in image.size:
         raise ImageError("it has no pixels")
     if max(image.size) > MAX_IMAGE_SIDE:
@@ -178,7 +188,7 @@ def _plain(image: Image.Image, shortest_side: int, white_level: int | None, ours
     if factor > 1 and image.mode not in ("L", "RGB") and not image.has_transparency_data:
         image = _reduced_in_strips(image, factor)
     else:
-        image = opaque(image)
+        image = opaque(image, pale_on_black)
         if factor > 1:
             image = image.reduce(factor)
     if brightest is not None:

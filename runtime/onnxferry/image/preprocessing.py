@@ -2,9 +2,9 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from PIL import Image
@@ -29,7 +29,8 @@ class Preprocessing:
     `size` is (height, width). `mean` and `std` apply to pixels scaled to 0..1, and run inside the graph.
     `crop_fraction` is the share of the shorter side that `crop` keeps. `object_fraction` is the share of
     the frame that the `centred` style gives to the object. `white_level` is the value that is white in a 16-bit
-    file, such as 1023 for 10 bits; with None, each picture's own brightest value tells.
+    file, such as 1023 for 10 bits; with None, each picture's own brightest value tells. `pale_on_black` puts a
+    pale drawing with a transparent background on black, where it would vanish on white.
     """
 
     size: tuple[int, int]
@@ -42,6 +43,13 @@ class Preprocessing:
     style: Style = "plain"
     object_fraction: float = 20 / 28
     white_level: int | None = None
+    pale_on_black: bool = True
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any]) -> "Preprocessing":
+        """Format version 1 lacks two fields, and its models must get the pixels that they were trained on."""
+        # The centred style redraws an object light on black, whatever its background.
+        return cls(**{"white_level": FULL_RANGE, "pale_on_black": fields.get("style") == "centred", **fields})
 
     def __post_init__(self) -> None:
         if type(self.channels) is not int or self.channels not in (1, 3):
@@ -72,7 +80,9 @@ class Preprocessing:
             pixels = source[..., None] if source.ndim == 2 else source
             if self._needs_nothing(pixels):
                 return pixels
-        image = decode(source, math.ceil(1.25 * max(self.size) / self.crop_fraction), self.white_level)
+        image = decode(
+            source, math.ceil(1.25 * max(self.size) / self.crop_fraction), self.white_level, self.pale_on_black
+        )
         mode = "L" if self.channels == 1 else "RGB"
         if image.mode != mode:
             image = image.convert(mode)

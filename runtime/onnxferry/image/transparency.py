@@ -7,6 +7,9 @@ from PIL import Image
 
 from onnxferry.arrays import Pixels
 
+ON_BLACK = "onnxferry.on_black"
+"""The key in `Image.info` that marks a picture that was put on black."""
+
 _STRIP_PIXELS = 2**18
 _SAMPLE_SIDE = 48
 _LEAST_SAMPLE = 32
@@ -16,18 +19,27 @@ _DARKEST_FRINGE = 168  # On white, where a pale stroke's edge was blended with h
 _LUMA = np.array([299, 587, 114])
 
 
-def opaque(image: Image.Image) -> Image.Image:
-    """`image` as grey or RGB."""
+def opaque(image: Image.Image, pale_on_black: bool = True) -> Image.Image:
+    """`image` as grey or RGB. Without `pale_on_black`, only a drawing in pure white goes on black."""
     if not image.has_transparency_data:
         if image.mode in ("L", "RGB"):
             return image
         return image.convert("L" if image.mode == "1" else "RGB")
     page = _pasted(image, Image.new("RGB", image.size, "white"))
-    # A pale drawing would vanish on white. The tests on samples come first, to spare other pictures a full pass.
-    if _is_light(_sample(page)) and _is_pale_ink(_visible(image)) and all(_is_light(s) for _, s in _strips(page)):
+    if _vanishes(image, page, pale_on_black):
+        page.info[ON_BLACK] = True
         page.paste("black", (0, 0, *page.size))
         return _pasted(image, page)
     return page
+
+
+def _vanishes(image: Image.Image, on_white: Image.Image, if_pale: bool) -> bool:
+    """The tests on samples come first, to spare other pictures a full pass."""
+    darkest = _DARKEST_FRINGE if if_pale else 255
+    if not _is_light(_sample(on_white), darkest):
+        return False
+    is_ink = _is_pale_ink(_visible(image)) if if_pale else any(s.convert("RGBA").getbbox() for _, s in _strips(image))
+    return is_ink and all(_is_light(strip, darkest) for _, strip in _strips(on_white))
 
 
 def _pasted(image: Image.Image, page: Image.Image) -> Image.Image:
@@ -51,8 +63,8 @@ def _sample(image: Image.Image) -> Image.Image:
     return image.resize((_SAMPLE_SIDE, _SAMPLE_SIDE), Image.Resampling.NEAREST)
 
 
-def _is_light(page: Image.Image) -> bool:
-    return not any(page.convert("L").histogram()[:_DARKEST_FRINGE])
+def _is_light(page: Image.Image, darkest: int) -> bool:
+    return not any(page.convert("L").histogram()[:darkest])
 
 
 def _visible(image: Image.Image) -> Pixels:

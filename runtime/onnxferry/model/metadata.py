@@ -27,6 +27,8 @@ OUTPUT_KINDS = ("logits", "probabilities", "log-probabilities")
 CHANNEL_ORDERS = ("rgb", "bgr")
 """What an original's scores can be, and the orders in which it can take colours."""
 
+_EXTRA_PREPROCESSING = ("white_level", "pale_on_black")
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -113,10 +115,10 @@ class ModelInfo:
 
     def to_entries(self) -> dict[str, str]:
         fields = asdict(self)
-        white_level = fields["preprocessing"].pop("white_level")
-        extra = {"white_level": white_level, "origin": fields.pop("origin"), "tradeoff": fields.pop("tradeoff")}
+        extra = {key: fields["preprocessing"].pop(key) for key in _EXTRA_PREPROCESSING}
+        extra |= {"origin": fields.pop("origin"), "tradeoff": fields.pop("tradeoff")}
         # Only a file that the first runtime would misread is closed to it.
-        version = 1 if white_level in (None, FULL_RANGE) else FORMAT_VERSION
+        version = 1 if extra["white_level"] in (None, FULL_RANGE) else FORMAT_VERSION
         entries = {METADATA_KEY: {"format_version": version, **fields}, EXTRA_KEY: extra}
         return {key: json.dumps(value, separators=(",", ":")) for key, value in entries.items()}
 
@@ -125,10 +127,10 @@ class ModelInfo:
         try:
             fields = versioned_fields(entries[METADATA_KEY.encode()], FORMAT_VERSION, name)
             extra = _bounded_json(entries.get(EXTRA_KEY.encode(), b"{}"), name)
-            fields["preprocessing"]["white_level"] = extra.get("white_level", FULL_RANGE)
+            fields["preprocessing"] |= {key: extra[key] for key in _EXTRA_PREPROCESSING if key in extra}
             for key, record in (("origin", Origin), ("tradeoff", Tradeoff)):
                 fields[key] = record(**extra[key]) if extra.get(key) else None
-            fields["preprocessing"] = Preprocessing(**fields["preprocessing"])
+            fields["preprocessing"] = Preprocessing.from_stored(fields["preprocessing"])
             if fields["validation"] is not None:
                 fields["validation"] = Measurement(**fields["validation"])
             return cls(**fields)

@@ -88,7 +88,7 @@ def listed(tmp_path, titles, cells):
     [
         ("set", "train", "test"),
         ("Usage", "Training", "TEST"),
-        ("x", "", "test"),
+        ("split", "", "test"),
         ("Usage", "Training", "PublicTest"),
         ("x", "tr", "te"),
         ("is_test", "0", "1"),
@@ -113,6 +113,9 @@ def test_a_group_column_is_used_whatever_its_title(tmp_path, title):
         ("set", lambda number: number % 3, "split '0' in the column 'set'"),
         ("phase", lambda number: ["train", "test", "extra"][number % 3], "split 'extra'"),
         ("phase", lambda number: ["train", "unseen"][number % 2], "split 'unseen'"),
+        ("notes", lambda number: "test" * (number < 3), "'notes' .* may or may not"),
+        ("valid", lambda number: number > 2, "'valid' .* may or may not"),
+        ("subject", lambda number: ["indoor", "outdoor"][number % 2], "'subject' .* too few values"),
         ("split,set", lambda number: "train,test", "another split in the column 'set'"),
         ("split,tree_id", lambda number: f"{['train', 'test'][number % 2]},{number // 2}", "'treeid'.*several splits"),
     ],
@@ -120,3 +123,23 @@ def test_a_group_column_is_used_whatever_its_title(tmp_path, title):
 def test_a_doubtful_column_is_asked_about(tmp_path, titles, cells, cause):
     with pytest.raises(OnnxFerryError, match=cause):
         listed(tmp_path, titles, cells)
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("status", lambda number: "valid"),
+        ("video", lambda number: 1),
+        ("subject", lambda number: "ab"[number // 2 % 2]),
+        ("patient_id", lambda number: ["unknown", "N/A", "-1"][number % 3]),
+    ],
+)
+def test_a_column_that_says_nothing_changes_no_split(tmp_path, title, cells):
+    assert listed(tmp_path, title, cells) == listed(tmp_path, "width", lambda number: 8)
+
+
+def test_a_hierarchy_of_names_is_not_a_list_of_classes(tmp_path):
+    fill(tmp_path, {"pics": 8})
+    rows = [f"pics/{number}.png,flower|{['daisy', 'rose'][number % 2]}" for number in range(8)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
+    assert load_data(tmp_path / "list.csv").labels == ("flower|daisy", "flower|rose")

@@ -80,6 +80,7 @@ def test_splits_without_clear_classes_are_refused(tmp_path, folders, cause):
         ["bullet_train", "test_tube", "cat"],
         ["invalid", "valid"],
         ["control", "test"],
+        ["sea", "lion", "sea lion"],
         ["car", "train/steam"],
         ["n01/images", "n02/images"],
         ["cat/tabby", "cat/siamese", "dog/pug", "dog/collie"],

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from support import encoded
+from support import encoded, noise, save
 from support.drawings import drawn
 from support.pictures import RGB
 
+from onnxferry import Preprocessing
+from onnxferry.data import load_data
 from onnxferry.image.transparency import opaque
 
 
@@ -27,13 +29,13 @@ def test_pale_ink_goes_on_black(ink, mode):
         alpha = Image.fromarray((np.asarray(drawn("2", side=90)) * opacity).astype(np.uint8))
         drawing = layer(Image.new("RGB", alpha.size, ink), alpha, hidden)
         for image in (drawing.convert(mode), drawing.resize((150, 150), Image.Resampling.LANCZOS).convert(mode)):
-            assert opaque(image) == on("black", image)
+            assert opaque(image).tobytes() == on("black", image).tobytes()
 
 
 def test_a_pale_hairline_in_a_large_picture_goes_on_black():
     image = Image.new("LA", (1500, 1000))
     ImageDraw.Draw(image).line((100, 501, 1400, 501), (240, 255))
-    assert opaque(image) == on("black", image)
+    assert opaque(image).tobytes() == on("black", image).tobytes()
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
@@ -69,3 +71,20 @@ def test_a_drawing_on_a_transparent_background_stays_visible(ink, paper):
     for layer in layers:
         ImageDraw.Draw(layer).line([(8, 4), (22, 4), (12, 20)], ink, 3)
     np.testing.assert_array_equal(*(RGB.apply(encoded(layer)) for layer in layers))
+
+
+@pytest.mark.parametrize(("ink", "background"), [("#dcdcdc", "white"), ("white", "black")])
+def test_a_plain_model_of_format_version_1_keeps_the_background_that_it_was_trained_with(ink, background):
+    drawing = layer(Image.new("RGB", (90, 90), ink), drawn("2", side=90))
+    stored = Preprocessing.from_stored({"size": (90, 90), "style": "plain"})
+    np.testing.assert_array_equal(stored.apply(drawing), on(background, drawing))
+    assert Preprocessing.from_stored({"size": (28, 28), "style": "centred"}).pale_on_black
+
+
+@pytest.mark.parametrize("kind", ["pale", "12-bit"])
+def test_a_set_that_is_now_decoded_differently_is_not_split_as_in_version_1(tmp_path, kind):
+    for number in range(10):
+        levels = noise(8, 8, seed=number)
+        pale = np.dstack([np.full_like(levels, 220), levels])
+        save(tmp_path / "ab"[number % 2] / f"{number}.png", pale if kind == "pale" else levels.astype(np.uint16) * 16)
+    assert not load_data(tmp_path).split_as_in_version_1

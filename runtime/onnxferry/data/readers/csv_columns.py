@@ -18,6 +18,7 @@ _GROUP_TITLE = re.compile(
 _ID_TITLE = re.compile(r"(?!(?:image|img|file|row|sample)?id$).*(?:id|code|serial)")
 _TRUTH = {**dict.fromkeys(("1", "true", "yes"), True), **dict.fromkeys(("0", "false", "no"), False)}
 _ABBREVIATIONS = {"tr": TRAIN, "trn": TRAIN, "va": VALIDATION, "te": TEST, "tst": TEST}
+_NO_GROUP = {"unknown", "n/a", "#n/a", "na", "nan", "none", "null", "-1", "-", "?"}
 _LEAST_GROUPS = 10
 _MOST_SPLIT_NAMES = 6
 
@@ -57,14 +58,28 @@ def splits_in_paths(names: Sequence[str], labels: Sequence[str]) -> list[int | N
     return splits if TRAIN in splits else [None] * len(splits)
 
 
+def group_keys(cells: Sequence[str]) -> list[str]:
+    """Empty for a row that is in no group."""
+    return ["" if (key := cell.casefold()) in _NO_GROUP else key for cell in cells]
+
+
 def find_groups(path: Path, table: Table, labels: Sequence[str], splits: Sequence[int | None]) -> list[str]:
     """The titles of the columns whose rows must stay together, such as a patient's photos."""
     titles = []
     for title, cells in table.items():
-        keys = [cell.casefold() for cell in cells]
+        keys = group_keys(cells)
         filled = [row for row, key in enumerate(keys) if key]
         count = len({keys[row] for row in filled})
-        if _GROUP_TITLE.fullmatch(title):
+        if title == "group":
+            titles.append(title)
+        elif _GROUP_TITLE.fullmatch(title):
+            if len({(labels[row], keys[row]) for row in filled}) <= len(set(labels)) and len(filled) == len(keys):
+                continue  # With one value to a class, no split could keep them apart.
+            if 0 < count < 3 and not any(splits) and len(filled) == len(keys):
+                raise DataError(
+                    f"The column {title!r} of {path} is named as a group, but has too few values to give three "
+                    "splits: add a split column, or remove it."
+                )
             titles.append(title)
         elif max(_LEAST_GROUPS, 2 * len(set(labels))) <= count < len(filled):
             is_id, one_label, one_split = (
@@ -97,7 +112,10 @@ def _as_splits(
 ) -> list[int | None] | None:
     values = {cell.lower() for cell in cells} - {""}
     if (flag := _flag_title(title)) is not None and values and values <= _TRUTH.keys():
-        return [flag if _TRUTH.get(cell.lower()) else None for cell in cells]
+        flagged = [flag if _TRUTH.get(cell.lower()) else None for cell in cells]
+        if flag == VALIDATION and flagged.count(None) < len(cells) / 2:  # `valid` may be a mark of quality.
+            raise _doubtful_column(path, title)
+        return flagged
     splits = {cell: split_named(cell) for cell in set(cells) - {""}}
     # Where the label gives the value, `train` is more likely a vehicle.
     may_be_splits = len(splits) <= _MOST_SPLIT_NAMES and len(set(zip(labels, cells, strict=True))) > len(set(labels))
@@ -113,4 +131,16 @@ def _as_splits(
                 f"{path}, line {line} has the split {cell!r} in the column {title!r}: "
                 "use train, validation or test, or remove that column."
             )
+    if named and TRAIN not in named and title not in SPLIT_TITLES:
+        if "" in cells:  # A note such as "test" on a few rows.
+            raise _doubtful_column(path, title)
+        if len(named) == 1:
+            return None
     return [splits.get(cell) for cell in cells] if named else None
+
+
+def _doubtful_column(path: Path, title: str) -> DataError:
+    return DataError(
+        f"The column {title!r} of {path} may or may not give the splits: call it split, "
+        "with train, validation or test in it, or remove it."
+    )

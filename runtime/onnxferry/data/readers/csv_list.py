@@ -10,7 +10,8 @@ from pathlib import Path
 
 from onnxferry.data import Dataset
 from onnxferry.data.dataset import loose_name
-from onnxferry.data.readers.csv_columns import SPLIT_TITLES, find_groups, find_splits, splits_in_paths
+from onnxferry.data.readers.csv_columns import SPLIT_TITLES, find_groups, find_splits, group_keys, splits_in_paths
+from onnxferry.data.readers.label_lists import require_single_labels
 from onnxferry.data.readers.listing import Listing, listed_dataset
 from onnxferry.data.readers.split_names import is_named_for_training
 from onnxferry.data.splits import TRAIN
@@ -34,7 +35,9 @@ Columns = dict[str, int]
 
 
 def read_csv(path: Path, progress: Progress) -> Dataset:
-    return listed_dataset(str(path), list_csv(path), progress)
+    listing = list_csv(path)
+    require_single_labels(str(path), listing.labels, ", ")
+    return listed_dataset(str(path), listing, progress)
 
 
 def list_csv(path: Path) -> Listing:
@@ -100,8 +103,13 @@ def _add_splits_and_groups(
     rest = {title: cells for title, cells in table.items() if title not in split_titles}
     group_titles = find_groups(path, rest, listing.labels, splits)
     listing.splits = [TRAIN] * len(splits) if is_named_for_training(path) and not any(splits) else splits
-    listing.groups = [[cell.casefold() for cell in table[title]] for title in group_titles]
-    listing.read_as_in_version_1 = {*split_titles, *group_titles} <= _TITLES_OF_VERSION_1 and not is_split_by_paths
+    listing.groups = [group_keys(table[title]) for title in group_titles]
+    has_placeholders = any(
+        keys.count("") > table[title].count("") for title, keys in zip(group_titles, listing.groups, strict=True)
+    )
+    listing.read_as_in_version_1 = {*split_titles, *group_titles} <= _TITLES_OF_VERSION_1 and not (
+        is_split_by_paths or has_placeholders
+    )
 
 
 def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from onnxferry.data import Dataset
 from onnxferry.data.dataset import listed, loose_name
+from onnxferry.data.readers.label_lists import require_single_labels
 from onnxferry.data.readers.listing import Listing, listed_dataset
 from onnxferry.data.readers.split_names import PLAIN_NAMES, is_named_for_training, split_named, split_within
 from onnxferry.data.splits import TRAIN
@@ -21,7 +22,9 @@ _log = logging.getLogger(__name__)
 
 
 def read_folder(root: Path, progress: Progress) -> Dataset:
-    return listed_dataset(str(root), list_folder(root), progress)
+    listing = list_folder(root)
+    require_single_labels(str(root), listing.labels, ",")
+    return listed_dataset(str(root), listing, progress)
 
 
 def list_folder(root: Path, split: int | None = None) -> Listing:

@@ -1,22 +1,20 @@
 """From a list of image files and their labels to a data set: check each file, and fingerprint it."""
 
 import logging
-import re
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from onnxferry.data.assembly import Unsplit, assemble
-from onnxferry.data.dataset import Dataset, loose_name
+from onnxferry.data.dataset import Dataset
 from onnxferry.data.fingerprints import FINGERPRINT, digest, set_fingerprint
 from onnxferry.data.near_copies import LARGEST_TINY_SIDE, thumbnail
-from onnxferry.data.splits import TRAIN
+from onnxferry.data.splits import TEST, TRAIN
 from onnxferry.errors import DataError, ImageError
 from onnxferry.image.bit_depth import BRIGHTEST, FULL_RANGE, white_level_of_set
 from onnxferry.image.decoding import decode
+from onnxferry.image.transparency import ON_BLACK
 from onnxferry.model.labels import MAX_CLASSES
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.parallel import chunked, map_ahead
@@ -26,7 +24,7 @@ _SIDE_TO_COMPARE = 256
 _EXAMINED = np.dtype(
     [
         ("fingerprint", FINGERPRINT),
-        ("full_range_digest", FINGERPRINT["digest"]),
+        ("version_1_digest", FINGERPRINT["digest"]),
         ("shape", "i4", 3),
         ("brightest", "i4"),
     ]
@@ -54,7 +52,6 @@ class Listing:
 
 def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
     """Decode every file once, so that a bad one is named now and not in the middle of a long job."""
-    _require_single_labels(name, listing.labels)
     good: list[int] = []
     unreadable: dict[int, str] = {}
     examined = np.zeros(len(listing.paths), _EXAMINED)
@@ -86,14 +83,15 @@ def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
         np.array([split or TRAIN for split in splits], np.int64),
         np.array([split == TRAIN for split in splits]),
         [[column[row] for row in good] for column in listing.groups],
-        listing.read_as_in_version_1,
+        listing.read_as_in_version_1
+        and (TEST in splits or np.array_equal(examined["fingerprint"]["digest"], examined["version_1_digest"])),
     )
     height, width = np.median(examined["shape"][:, :2], axis=0).astype(int).tolist()
     return assemble(
         name,
         labels,
         unsplit,
-        fingerprint=set_fingerprint(examined["full_range_digest"]),
+        fingerprint=set_fingerprint(examined["version_1_digest"]),
         image_size=(height, width),
         channels=int(examined["shape"][:, 2].max()),
         unreadable=tuple(unreadable.values()),
@@ -106,32 +104,15 @@ def _examine(path: str) -> tuple[Any, ...] | str:
     try:
         image = decode(path, _SIDE_TO_COMPARE)
         brightest = image.info.get(BRIGHTEST, 0)
-        # Models record a data set by these pixels, which are too dark to tell two 10-bit pictures apart.
-        at_full_range = decode(path, _SIDE_TO_COMPARE, FULL_RANGE) if brightest else None
+        # Models record a data set by these pixels, which are too dark or pale to tell some pictures apart.
+        may_differ = brightest or ON_BLACK in image.info
+        as_in_version_1 = decode(path, _SIDE_TO_COMPARE, FULL_RANGE, pale_on_black=False) if may_differ else None
     except ImageError as error:
         return str(error)
     pixels = digest(image.tobytes())
     return (
         (pixels, thumbnail(image), max(image.size) <= LARGEST_TINY_SIDE, 0),
-        digest(at_full_range.tobytes()) if at_full_range else pixels,
+        digest(as_in_version_1.tobytes()) if as_in_version_1 else pixels,
         (image.height, image.width, len(image.mode)),
         brightest,
     )
-
-
-def _require_single_labels(name: str, labels: Sequence[str]) -> None:
-    """Refuse `daisy;roses`. A comma or a space is also ordinary inside one name, so it takes more to tell."""
-    whole = {loose_name(label): label for label in set(labels)}
-
-    def parts(label: str, separators: str) -> set[str]:
-        return {loose_name(part.strip(" []'\"")) for part in re.split(separators, label) if part.strip()}
-
-    uses = Counter(part for label in whole.values() for part in parts(label, r"[;|]|(?<=['\"]),"))
-    for label in sorted(whole.values()):
-        strict = parts(label, r"[;|]|(?<=['\"]),")
-        lists = [each for each in (parts(label, ","), parts(label, " ")) if len(each) > 1 and each <= whole.keys()]
-        if lists or (len(strict) > 1 and any(uses[part] > 1 for part in strict)):
-            raise DataError(
-                f"The label {label!r} in {name} is a list of classes, and a classifier learns one to an image. "
-                "Keep one of them or, if the mixture is a class of its own, join them with +."
-            )
