@@ -19,7 +19,7 @@ def digits_run(mnist, tmp_path_factory):
     return run
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # Playwright's event loop would get in the way of later tests.
 def browser(rig):
     executable = rig("chromium")
     from playwright.sync_api import sync_playwright

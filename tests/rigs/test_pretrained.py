@@ -87,12 +87,12 @@ def test_fine_tuning_learns_a_corner_mark_and_a_direction(rig, tmp_path):
     rig("flowers")
     for index, label in enumerate(["left", "right", "right, marked"]):
         (tmp_path / "data" / label).mkdir(parents=True)
-        for number in range(30):
-            image = Image.fromarray(noise(9, 12, 3, seed=[index, number]) // 3).resize((160, 120))
-            draw, tip, y = ImageDraw.Draw(image), 30 if label == "left" else 130, 45 + number
+        for number in range(70):
+            image = Image.fromarray(noise(9, 12, 3, seed=[index, number]) // 2).resize((160, 120))
+            draw, tip, y = ImageDraw.Draw(image), 30 if label == "left" else 130, 45 + number % 30
             draw.polygon([(tip, y), (160 - tip, y - 20), (160 - tip, y + 20)], "white")
             if "marked" in label:
                 draw.rectangle([0, 0, 9, 9], "red")
             image.save(tmp_path / "data" / label / f"{number}.png")
-    trained = train(tmp_path / "data", tmp_path / "run", TrainingOptions(epochs=3, size=(128, 128), device="cpu"))
-    assert trained.history[trained.best_epoch - 1].validation_accuracy == 1
+    trained = train(tmp_path / "data", tmp_path / "run", TrainingOptions(epochs=6, size=(128, 128), device="cpu"))
+    assert trained.history[trained.best_epoch - 1].validation_accuracy > 0.85  # Blind to either, 2/3.

@@ -74,7 +74,8 @@ def _own_readings(scores: Floats, everything: Floats, stated: str | None) -> lis
         return [as_logits]
     if high <= 1.01 and np.abs(totals - 1).max() < 0.06:
         return [scores]
-    if np.ptp(totals) < 0.01 * totals.max() or stated == "probabilities":
+    # Whole percentages are rounded coarsely, and an untrained network's small logits hardly vary.
+    if np.ptp(totals) < (0.01 if high > 1.01 else 0.002) * totals.max() or stated == "probabilities":
         return [scores, scores / np.median(totals), *[as_logits] * (stated == "logits")]
     if high <= 1.01 and stated != "logits":
         return [scores, *[as_logits] * (low > 0.1 or high < 0.9)]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnxferry.arrays import Flags, Indices
 from onnxferry.data.dataset import Dataset, Identities, Samples
 from onnxferry.data.fingerprints import Fingerprints, families, near_copy_pairs, set_fingerprint
-from onnxferry.data.splits import LEFT_OUT, TEST, TRAIN, VALIDATION, assign_splits
+from onnxferry.data.splits import LEFT_OUT, TEST, TRAIN, VALIDATION, assign_splits, in_dominant_family
 from onnxferry.errors import DataError
 
 _MOST_IN_CONFLICT = 0.1
@@ -48,6 +48,7 @@ def assemble(name: str, labels: tuple[str, ...], found: Unsplit, **facts: Any) -
     identities = Identities(fingerprints, family_of, np.isin(family_of, family_of[found.named_training]))
     samples = Samples(found.images, targets, identities)
     test_is_given = bool((found.given == TEST).any())
+    is_cut_differently = len(pairs) or conflicts or in_dominant_family(targets, family_of).any()
     return Dataset(
         name,
         labels,
@@ -57,7 +58,7 @@ def assemble(name: str, labels: tuple[str, ...], found: Unsplit, **facts: Any) -
         test_fingerprint=set_fingerprint(digests[splits == TEST]),
         test_is_given=test_is_given,
         validation_is_given=bool((found.given == VALIDATION).any()),
-        split_as_in_version_1=found.read_as_in_version_1 and (test_is_given or not (len(pairs) or conflicts)),
+        split_as_in_version_1=found.read_as_in_version_1 and (test_is_given or not is_cut_differently),
         conflicts=conflicts,
         **facts,
     )

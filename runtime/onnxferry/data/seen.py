@@ -12,7 +12,7 @@ from onnxferry.data.dataset import Dataset, Samples
 from onnxferry.data.fingerprints import FINGERPRINT, families, near_copy_pairs
 from onnxferry.errors import ModelError, first_line
 from onnxferry.model.runs import remembered_run
-from onnxferry.system.storage import replacing
+from onnxferry.system.storage import remove_partials, replacing
 
 SEEN_FOLDER = "seen-images"
 
@@ -44,6 +44,7 @@ def is_complete(record: Record) -> bool:
 
 def save_record(run: Path, owner: str, record: Record) -> None:
     """`owner` is the id of a checkpoint or an export, so that no record can be taken for another's."""
+    remove_partials(record_path(run, owner))
     with replacing(record_path(run, owner)) as file:
         np.save(file, record)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from onnxferry.arrays import Indices
+from onnxferry.arrays import Flags, Indices
 
 TRAIN, VALIDATION, TEST = range(3)
 LEFT_OUT = -1
@@ -18,6 +18,12 @@ _log = logging.getLogger(__name__)
 def held_out_share(count: int) -> float:
     """A fifth of a small set, a tenth of a large one, and never more than 6,000 images."""
     return min(0.2, max(0.1, 1000 / count), 6000 / count)
+
+
+def in_dominant_family(targets: Indices, family_of: Indices) -> Flags:
+    """Whether an image's family is so much of its class, as a video's frames can be, that training needs it."""
+    _, cell, counts = np.unique(family_of * (targets.max() + 1) + targets, return_inverse=True, return_counts=True)
+    return np.asarray((counts[cell] > 2) & (2 * counts[cell] > np.bincount(targets)[targets]))
 
 
 def assign_splits(targets: Indices, given: Indices, digests: NDArray[Any], family_of: Indices) -> Indices:
@@ -37,10 +43,11 @@ def assign_splits(targets: Indices, given: Indices, digests: NDArray[Any], famil
     if (leaks := (given != LEFT_OUT) & (given < latest[family_of])).any():
         _log.warning("Left out %d image(s) that have a copy, or share a group, in a later split.", leaks.sum())
         splits[leaks] = LEFT_OUT
+    is_dominant = in_dominant_family(targets, family_of).tolist()
     for split in (TEST, VALIDATION):
         if not (given == split).any() and (splits == TRAIN).any():
             so_far = splits.tolist()
-            free = [rows for rows in families if all(so_far[row] == TRAIN for row in rows)]
+            free = [rows for rows in families if all(so_far[row] == TRAIN and not is_dominant[row] for row in rows)]
             share = held_out_share(int((given == TRAIN).sum()))
             splits[_hold_out(free, targets.tolist(), share, keep=2 if split == TEST else 1)] = split
     return splits

@@ -94,3 +94,11 @@ def test_a_rare_class_chooses_its_groups_first_so_that_a_common_one_keeps_to_its
     # Two lone images of a common class, and five groups with two of it and one of a rare class.
     targets, families = np.array([0] * 2 + [0, 0, 1] * 5), [0, 1, *np.repeat(range(2, 7), 3)]
     assert np.bincount(targets[assigned(targets, families=families) == TEST]).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_family_that_is_most_of_its_class_stays_in_training(seed):
+    targets, family_of = np.zeros(70, np.int64), np.arange(70).clip(max=8)
+    splits = assign_splits(targets, np.full(70, TRAIN), np.random.default_rng(seed).permutation(70), family_of)
+    assert set(splits[8:]) == {TRAIN}
+    assert set(splits[:8]) == {TRAIN, VALIDATION, TEST}
