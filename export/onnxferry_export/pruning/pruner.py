@@ -46,7 +46,9 @@ class PruningPlan:
 class Pruner:
     """Measures the graph on the calibration images once, when a plan first needs it."""
 
-    def __init__(self, model: ir.Model, calibration: Pixels) -> None:
+    def __init__(self, model: ir.Model, calibration: Pixels, stem_multiple: int = 1) -> None:
+        """The first convolution is narrowed only to a multiple of `stem_multiple` channels."""
+        self._stem_multiple = stem_multiple
         self._model, self._calibration = model, calibration
         self._stem = (stem := find_stem(model)) and stem.key
         self._selections: dict[str, dict[int, ChannelSelection]] = {}
@@ -104,7 +106,10 @@ class Pruner:
         enough = (1 - _LEAST_SAVING) * self._work(PruningPlan())
         for key, layer in self._layers.items():
             sizes = _sizes_below(layer)
-            narrower = [PruningPlan(widths={key: size}) for size in sizes if key in self._pairs]
+            multiple = self._stem_multiple if key == self._stem else 1
+            narrower = [
+                PruningPlan(widths={key: size}) for size in sizes if key in self._pairs and size % multiple == 0
+            ]
             can_split = layer.is_dense and key != self._stem and len(layer.weight) <= _MOST_INPUTS
             lower = [PruningPlan(ranks={key: size}) for size in sizes if can_split and size % _LANES == 0]
             yield from ([plan for plan in series if self._work(plan) < enough] for series in (narrower, lower))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import onnx_ir as ir
+import torch
 
 from onnxferry.arrays import Floats, Pixels
 from onnxferry_export.graph.built import BuiltGraph
@@ -54,7 +55,9 @@ class Int8Builder:
         self._model, self._calibration, self._logits = model, calibration, logits
         self._calibrated: dict[str, _Calibrated] = {}
         self._built: dict[str, BuiltGraph] = {}
-        self.pruner = Pruner(model, calibration)
+        # Float kernels work on whole vectors of channels: with AVX-512, 24 channels are slower than 32.
+        float_lanes = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+        self.pruner = Pruner(model, calibration, float_lanes if self.fastest_stem() == "float" else 1)
         self.stages = min(_MOST_STAGES, len(layers(model)))
 
     def fastest_stem(self) -> str:

@@ -80,3 +80,17 @@ def test_the_schedule_prunes_ever_more_within_its_limit():
     assert work == sorted(set(work), reverse=True)
     assert work[-1] < 0.6 * work[0]
     assert sensitivity(pruner.apply(schedule[-1])) < 0.02
+
+
+@pytest.mark.parametrize(("multiple", "widths"), [(8, {8, 16, 24}), (16, {16})])
+def test_a_float_stem_is_narrowed_only_to_whole_vectors(multiple, widths):
+    network = Network((16, 16), 3)
+    pruner = Pruner(redundant(network, lambda network: network.conv(8, pad=1)), network.images[:300], multiple)
+    offered = set()
+
+    def sensitivity(pruned):
+        offered.add(len(layers(pruned)[0].weight))
+        return 0.0
+
+    pruner.schedule(sensitivity, 1)
+    assert offered == widths
