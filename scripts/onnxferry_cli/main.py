@@ -10,10 +10,14 @@ import sys
 
 import click
 
-from onnxferry.system.terminal import printable
-
 COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect", "bundle", "serve")
 _LOGGERS = ("onnxferry", "onnxferry_train", "onnxferry_export", "onnxferry_bench")
+
+
+def _printable(text: object) -> str:
+    from onnxferry.system.terminal import printable  # It brings NumPy, which must load after `main`'s settings.
+
+    return printable(text)
 
 
 def _remember_debug(context: click.Context, _option: click.Parameter, debug: bool) -> None:
@@ -53,9 +57,9 @@ class _Commands(click.Group):
             if ctx.meta.get("debug"):
                 raise
             if isinstance(error, OnnxFerryError):
-                raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from error
+                raise click.ClickException("\n".join(map(_printable, str(error).split("\n")))) from error
             raise click.ClickException(
-                printable(f"Unexpected {type(error).__name__}: {first_line(error)}. --debug shows where.")
+                _printable(f"Unexpected {type(error).__name__}: {first_line(error)}. --debug shows where.")
             ) from error
 
 
@@ -63,7 +67,7 @@ class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress display takes over stderr while it runs.
         lines = record.getMessage().split("\n") if getattr(record, "is_quoting", False) else [record.getMessage()]
-        print(f"{record.levelname.capitalize()}:", "\n    ".join(map(printable, lines)), file=sys.stderr)
+        print(f"{record.levelname.capitalize()}:", "\n    ".join(map(_printable, lines)), file=sys.stderr)
 
 
 _WARNINGS = _Warnings()

@@ -50,3 +50,7 @@ def test_help_loads_nothing_heavy():
     assert not {"torch", "onnxruntime", "scipy", "matplotlib"} & {
         line.split()[-1] for line in result.stderr.splitlines()
     }
+
+
+def test_numpy_loads_only_after_main_has_set_its_threads():
+    assert python("-c", "import sys, onnxferry_cli.main; print('numpy' in sys.modules)").stdout.strip() == "False"
