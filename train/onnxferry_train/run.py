@@ -105,9 +105,7 @@ def _seen_by(weights: Path, dataset: Dataset) -> Record:
     if start and run and (record := load_record(run, start.id)) is not None:
         return record
     if start and start.trained_on == dataset.fingerprint:
-        is_same_test = (
-            start.test_split == dataset.test_fingerprint if start.test_split else dataset.split_as_in_version_1
-        )
+        is_same_test = dataset.has_test_split(start.test_split)
         return new_record({"training": dataset.train + dataset.validation if is_same_test else dataset.split("all")})
     return unknown_start()
 

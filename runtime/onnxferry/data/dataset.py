@@ -117,6 +117,10 @@ class Dataset:
         ]
         return digest(ascii(parts).encode()).hex()
 
+    def has_test_split(self, recorded: str | None) -> bool:
+        """Whether it is cut as it was for a model of this data, whose `recorded` fingerprint is None in version 1."""
+        return recorded == self.test_fingerprint if recorded else self.split_as_in_version_1
+
     def split(self, name: str) -> Samples:
         if name == "all":
             return self.train + self.validation + self.test

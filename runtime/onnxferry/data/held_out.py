@@ -80,9 +80,7 @@ def _seen(data: Dataset, model: ExportedModel, is_test: Flags) -> tuple[Flags, b
         seen |= data.split("all").identities.in_training_split
     test_splits = _test_splits(model, beside)
     if len(found) < len(records) and data.fingerprint in test_splits:
-        recorded = test_splits[data.fingerprint]
-        is_same_test = recorded == data.test_fingerprint if recorded else data.split_as_in_version_1
-        seen |= ~(is_test & is_same_test)
+        seen |= ~(is_test & data.has_test_split(test_splits[data.fingerprint]))
     return seen, run is not None and all(map(is_complete, found))
 
 
