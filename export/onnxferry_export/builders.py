@@ -11,6 +11,7 @@ from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.npu.xint8 import missing_quark, npu_candidates, unsupported_by_npu
 from onnxferry_export.quantization.fp16 import fp16_candidates
 from onnxferry_export.quantization.int8_search import Int8Search
+from onnxferry_export.quantization.token_int8 import is_mostly_token_layers, token_int8_candidates
 from onnxferry_export.verify.gate import Gate
 from onnxferry_export.verify.splits import ExportSplits
 
@@ -37,8 +38,14 @@ class Builder:
         return list(filter(None, [self.unsupported(fp32.core), self.missing_tool()]))
 
 
+def _int8_candidates(given: Inputs) -> Iterator[BuiltGraph]:
+    if is_mostly_token_layers(given.fp32.model):
+        return token_int8_candidates(given.fp32.model, given.splits.calibration)
+    return Int8Search(given.fp32.model, given.splits, given.gate).candidates()
+
+
 BUILDERS = {
-    "int8": Builder(lambda given: Int8Search(given.fp32.model, given.splits, given.gate).candidates()),
+    "int8": Builder(_int8_candidates),
     "fp16": Builder(lambda given: fp16_candidates(given.fp32.model, given.splits.calibration)),
     "npu": Builder(
         lambda given: npu_candidates(given.fp32.core, given.info.preprocessing.normalise(given.splits.calibration)),

@@ -1,6 +1,6 @@
 """Small tools for reading and editing ONNX graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -14,6 +14,8 @@ from onnxferry_export.errors import quietly
 
 OPSET = 17
 IR_VERSION = 8
+ORT_DOMAIN = "com.microsoft"
+"""ONNX Runtime's own operators, which only a file for the CPU may use."""
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 
 Array = NDArray[Any]
@@ -95,16 +97,21 @@ class GraphEditor:
         self._graph.register_initializer(value)
         return value
 
-    def op(self, op_type: str, *inputs: ir.Value | Array, **attributes: Any) -> ir.Value:
+    def op(self, op_type: str, *inputs: ir.Value | Array, domain: str = "", **attributes: Any) -> ir.Value:
+        if domain:
+            self._graph.opset_imports[domain] = 1
         values = [given if isinstance(given, ir.Value) else self.weight(given) for given in inputs]
         name = next(self._names)
-        node = ir.node(op_type, values, attributes, name=f"{op_type}_{name}")
+        node = ir.node(op_type, values, attributes, domain=domain, name=f"{op_type}_{name}")
         node.outputs[0].name = name
         if self._anchor is None:
             self._graph.append(node)
         else:
             self._graph.insert_before(self._anchor, node)
         return node.outputs[0]
+
+    def reshape(self, value: ir.Value, sizes: Sequence[int]) -> ir.Value:
+        return self.op("Reshape", value, np.array(sizes, np.int64))
 
     def replace(self, node: ir.Node, value: ir.Value) -> None:
         """Remove `node`, and give its users `value` under the old name."""

@@ -10,7 +10,7 @@ from onnxferry.errors import first_line
 from onnxferry.model.folder import ModelFile
 from onnxferry.model.metadata import ModelInfo
 from onnxferry_export.errors import ExportError
-from onnxferry_export.graph.editing import OPSET, to_proto
+from onnxferry_export.graph.editing import OPSET, ORT_DOMAIN, to_proto
 
 _PRIVATE_FIELDS = ("doc_string", "metadata_props")  # PyTorch puts paths and stack traces in these.
 
@@ -23,6 +23,8 @@ def finalize(model: ir.Model, info: ModelInfo) -> ModelFile:
                 message.ClearField(name)
     del proto.opset_import[:]
     proto.opset_import.add(domain="", version=OPSET)
+    if any(node.domain == ORT_DOMAIN for node in model.graph):
+        proto.opset_import.add(domain=ORT_DOMAIN, version=1)
     proto.producer_name, proto.producer_version, proto.graph.name = "onnxferry", "", "classifier"
     for key, text in info.to_entries().items():
         proto.metadata_props.add(key=key, value=text)

@@ -11,7 +11,8 @@ import onnx_ir as ir
 
 from onnxferry_export.graph.editing import attribute, constant, data_input
 
-_LAYERS = ("Conv", "Gemm", "MatMul")
+_INTEGER_LAYER = "MatMulIntegerToFloat"
+_LAYERS = ("Conv", "Gemm", "MatMul", _INTEGER_LAYER)
 _LAYOUT = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Shape")
 _FUSED = ("Relu", "Clip", "Constant")
 _WITH_INT8_KERNEL = ("Add", "Mul", "Concat", "GlobalAveragePool", "AveragePool", "MaxPool", "Sigmoid")
@@ -114,6 +115,8 @@ def _is_weight(value: ir.Value | None) -> bool:
 
 def _is_int8(node: ir.Node) -> bool:
     """Whether ONNX Runtime runs it on integers: it has such a kernel, and all that it reads is dequantized."""
+    if node.op_type == _INTEGER_LAYER:
+        return True
     makers = [each.producer() for each in node.inputs[:2] if each is not None and each.dtype == ir.DataType.FLOAT]
     has_kernel = node.op_type in (*_LAYERS, *_WITH_INT8_KERNEL, *_LAYOUT, *_FUSED)
     return (

@@ -10,6 +10,10 @@ from onnxferry_export.rewrites.explicit_convolutions import explicit_convolution
 from onnxferry_export.rewrites.fold_batch_norm import fold_batch_norm
 from onnxferry_export.rewrites.fold_normalisation import fold_normalisation
 from onnxferry_export.rewrites.global_pooling import global_pooling
+from onnxferry_export.rewrites.class_token_only import class_token_only
+from onnxferry_export.rewrites.fold_layer_scale import fold_layer_scale
+from onnxferry_export.rewrites.fusable_gelu import fusable_gelu
+from onnxferry_export.rewrites.static_reshapes import direct_transposes, static_reshapes
 
 Rewrite = Callable[[ir.Model], bool]
 
@@ -19,6 +23,11 @@ EXACT: list[Rewrite] = [
     fold_batch_norm,
     fold_normalisation,
     collapse_linear,
+    static_reshapes,
+    direct_transposes,
+    fusable_gelu,
+    fold_layer_scale,
+    class_token_only,
 ]
 
 

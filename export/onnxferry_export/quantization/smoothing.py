@@ -1,0 +1,63 @@
+"""SmoothQuant: rescale each channel that a layer reads, so that a few large ones do not take all the levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxferry.arrays import Floats
+from onnxferry_export.graph.editing import Array
+
+_STRENGTH = 0.5
+"""How much of the channels' spread moves into the weights."""
+_ERROR_WORTH_A_NODE = 0.002
+_TOKENS_FOR_ERROR = 256
+
+
+@dataclass(frozen=True)
+class TokenStatistics:
+    """What a layer reads on the calibration images."""
+
+    sample: Floats
+    low: Floats
+    high: Floats
+    """Of each channel, over every token."""
+
+    @property
+    def step(self) -> float:
+        return max(1e-12, float(self.high.max(initial=0) - self.low.min(initial=0))) / 255
+
+    @property
+    def zero_point(self) -> int:
+        return round(-float(self.low.min(initial=0)) / self.step)
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """The layer is to read `(x - shift) / divisor`."""
+
+    shift: Array
+    divisor: Array
+    result: TokenStatistics
+    error: float
+    """What rounding that to 8 bits adds to the layer's outputs, as a share of their variance."""
+
+
+def choose_smoothing(seen: TokenStatistics, weights: Sequence[Array], is_free: bool) -> Smoothing:
+    """Unless it `is_free`, smoothing costs a node and cannot shift, so it is used only where it helps much."""
+    weight = np.concatenate(weights)
+    variance = float(np.var(seen.sample[:_TOKENS_FOR_ERROR] @ weight.T, axis=0).sum()) + 1e-30
+
+    def smoothing(shift: Array, divisor: Array) -> Smoothing:
+        result = TokenStatistics(*((each - shift) / divisor for each in (seen.sample, seen.low, seen.high)))
+        return Smoothing(shift, divisor, result, result.step**2 / 12 * np.square(weight * divisor).sum() / variance)
+
+    shift = (seen.low + seen.high) / 2 * is_free
+    reach = np.maximum(seen.high - shift, shift - seen.low)
+    use = np.sqrt(np.square(weight / (np.abs(weight).max(axis=1, keepdims=True) + 1e-30)).mean(axis=0))
+    reach, use = (each.clip(min=1e-3 * each.max() + 1e-12) for each in (reach, use))
+    smoothed = smoothing(shift, reach**_STRENGTH / use ** (1 - _STRENGTH))
+    if is_free:
+        return smoothed
+    plain = smoothing(shift, np.ones_like(shift))
+    return smoothed if plain.error - smoothed.error > _ERROR_WORTH_A_NODE else plain
