@@ -16,6 +16,7 @@ from onnxferry.system.machine import describe_machine
 SECTIONS = (
     *("inference", "default_model", "photos", "one_array", "start_up", "commands", "threads", "serving"),
     *("training", "tutorials", "unfamiliar", "memory", "near_copies", "cost_model"),
+    *("backbones", "shipping"),
 )
 
 if __name__ == "__main__":
@@ -26,10 +27,19 @@ if __name__ == "__main__":
         "--data-dir", type=Path, default=Path("runs/data"), help="has, or gets, mnist and fashion-mnist"
     )
     parser.add_argument("--work", type=Path, default=Path("runs/figures"), help="keeps the trained models")
+    parser.add_argument("--set", type=Path, action="append", default=[], help="more class folders, for backbones")
+    parser.add_argument("--other", type=Path, action="append", default=[], help="pictures of no class, for unfamiliar")
     arguments = parser.parse_args()
     print(json.dumps(describe_machine()))
     for text in arguments.sections:
         section, _, rows = text.partition(":")
-        bench = Workbench(arguments.flowers, arguments.data_dir, arguments.work, rows.split(",") if rows else [])
+        bench = Workbench(
+            arguments.flowers,
+            arguments.data_dir,
+            arguments.work,
+            rows.split(",") if rows else [],
+            arguments.set,
+            arguments.other,
+        )
         print(f"\n## {section}\n", flush=True)
         importlib.import_module(f"figures.{section}").report(bench)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import onnx
-import onnx_ir as ir
 import torch
 from scipy import optimize
 from torch import nn
@@ -19,9 +17,8 @@ from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.timing import time_calls
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.fp32 import Source, make_fp32
-from onnxferry_export.graph.editing import to_bytes
-from onnxferry_export.graph.work import Work
-from onnxferry_export.quantization.int8_builder import Int8Builder, QuantizationConfig
+from onnxferry_export.graph.built import BuiltGraph
+from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.compact import LAYERS
 
@@ -61,10 +58,9 @@ def report(bench: Workbench) -> None:
         images = np.random.default_rng(0).integers(0, 256, (8, *preprocessing.shape), np.uint8)
         torch.optim.swa_utils.update_bn([torch.from_numpy(preprocessing.normalise(images))], module)
         fp32 = make_fp32(Source(ScoreModule(module), "rgb", "logits"), len(_LABELS), preprocessing, None)
-        builder = Int8Builder(fp32.model, images, fp32.run(images))
-        for content in (to_bytes(fp32.model), builder.timing_build(QuantizationConfig(builder.fastest_stem()))):
-            works.append(Work.of(ir.from_proto(onnx.load_from_string(content))))
-            times.append(_seconds(content, preprocessing))
+        for built in (BuiltGraph(fp32.model), Int8Builder(fp32.model, images).timing_build()):
+            works.append(built.work)
+            times.append(_seconds(built.content, preprocessing))
         gains = zip(works[-1].gain_on_cpu(works[-2]), np.divide(times[-2], times[-1]), strict=True)
         print_row(name, *(f"{gain:.2f}x" for pair in gains for gain in pair))
     units = sorted({unit for work in works for unit in work.counts})

@@ -21,7 +21,7 @@ from onnxferry_bench import evaluate
 from onnxferry_export import export
 from onnxferry_train import TrainingOptions, train
 from onnxferry_train.models.tutorials import FashionCnn, LeNet
-from onnxferry_train.plan import PHOTO_MODEL
+from onnxferry_train.plan import FAST_MODEL
 
 SEEDS = {
     **dict.fromkeys(("fashion-mnist/fast", "fashion-mnist/default", "mnist/fast", "mnist/default"), 3),
@@ -57,7 +57,7 @@ def plain_fine_tune(data: Path) -> float:
     steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
     steps.append(transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
     photos = datasets.ImageFolder(data / "train", transforms.Compose(steps))
-    module = timm.create_model(PHOTO_MODEL.removeprefix("timm/"), True, num_classes=len(photos.classes))
+    module = timm.create_model(FAST_MODEL.removeprefix("timm/"), True, num_classes=len(photos.classes))
     return plain_loop(module, torch.optim.AdamW(module.parameters(), 1e-3), DataLoader(photos, 32, shuffle=True), 5)
 
 

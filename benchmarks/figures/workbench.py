@@ -11,15 +11,17 @@ from figures.other_networks import NETWORKS, trained_network
 from onnxferry.data import Dataset, load_data
 from onnxferry_export import export
 from onnxferry_train import TrainingOptions, load_checkpoint, train
-from onnxferry_train.plan import PHOTO_MODEL
+from onnxferry_train.plan import FAST_MODEL, STRONG_MODEL
 
 RUNS = {
     "fashion-cnn": ("fashion-mnist", TrainingOptions("fashion-cnn", "tutorial")),
     "fashion-cnn-fast": ("fashion-mnist", TrainingOptions("fashion-cnn", "fast")),
     "lenet": ("mnist", TrainingOptions("lenet", "tutorial")),
     "compact": ("fashion-mnist", TrainingOptions()),
+    "digits": ("mnist", TrainingOptions(recipe="fast")),
     "resnet18": ("flowers", TrainingOptions("timm/resnet18.a1_in1k", "fast")),
-    "mobilenetv3": ("flowers", TrainingOptions(PHOTO_MODEL, "fast")),
+    "mobilenetv3": ("flowers", TrainingOptions(FAST_MODEL, "fast")),
+    "dinov2": ("flowers", TrainingOptions(STRONG_MODEL, "fast")),
 }
 
 _load = cache(load_data)
@@ -38,6 +40,8 @@ class Workbench:
     data_dir: Path
     work: Path
     only: list[str]
+    other_sets: list[Path]
+    other_pictures: list[Path]
 
     def rows(self, names: Iterable[str]) -> list[str]:
         return self.only or list(names)

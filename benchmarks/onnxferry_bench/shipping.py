@@ -9,6 +9,7 @@ from onnxferry.data import load_data
 from onnxferry.data.held_out import select_or_all
 from onnxferry.errors import ProviderError
 from onnxferry.system.progress import Progress
+from onnxferry_bench.budget import Budget, Cost, method_for, require_fit
 from onnxferry_bench.comparison import compare_on
 from onnxferry_bench.evaluation import evaluation_of
 from onnxferry_bench.report import check_report_path, write_report
@@ -25,6 +26,9 @@ class Shipped:
     model_folder: Path
     report: Path
     comparison: Comparison
+    checkpoint: Checkpoint
+    cost: Cost | None
+    """What it was last measured at, if there was a budget."""
 
 
 def ship(
@@ -36,6 +40,8 @@ def ship(
     force: bool,
     resume: bool,
     max_drop: float,
+    budget: Budget,
+    teacher: str | None,
     stage: Callable[[], AbstractContextManager[Progress]],
     on_trained: Callable[[Checkpoint], None],
     on_exported: Callable[[ExportResult], None],
@@ -48,8 +54,9 @@ def ship(
         check_model_folder(folder)
         check_report_path(report)
     with stage() as progress:
+        method = method_for(options, budget, teacher, max_drop)
         dataset = load_data(data, data_dir, progress)
-        checkpoint = train(dataset, run, options, force=force, resume=resume, progress=progress)
+        checkpoint = train(dataset, run, options, force=force, resume=resume, progress=progress, method=method)
     if is_secondary_rank():
         return None
     on_trained(checkpoint)
@@ -67,6 +74,7 @@ def ship(
             progress=progress,
         )
     on_exported(exported)
+    cost = require_fit(budget, exported.model) if budget else None
 
     with stage() as progress:
         selection = select_or_all(dataset, exported.model)
@@ -79,4 +87,4 @@ def ship(
             default.predictions, dataset, selection, spec.labels, default.device, default.precision
         )
         write_report(report, exported.model, evaluation, comparison, checkpoint)
-    return Shipped(folder, report, comparison)
+    return Shipped(folder, report, comparison, checkpoint, cost)

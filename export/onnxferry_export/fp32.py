@@ -1,5 +1,6 @@
 """Make `model.onnx`, from which the other files come, and prove that it gives the original's answers."""
 
+import uuid
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,9 @@ from onnxscript import optimizer
 
 from onnxferry.arrays import Floats, Pixels
 from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.metadata import ModelInfo
 from onnxferry.model.plain_onnx import PlainOnnx
+from onnxferry.model.probes import probe_images
 from onnxferry.system.ort import describe_failure
 from onnxferry_export.conversion.capture import ScoreModule, capture
 from onnxferry_export.conversion.import_onnx import import_onnx
@@ -77,3 +80,8 @@ def make_fp32(source: Source, classes: int, preprocessing: Preprocessing, real: 
         raise ExportError(f"ONNX Runtime cannot open the exported graph: {describe_failure(error)}.") from error
     is_rounded = scores.shape[1] > 1 and bool(output_ops.operators & (ROUNDING | {"Cast"}))
     return Fp32(model, core, run, check_parity(run, images, scores, output_format, is_rounded))
+
+
+def new_info(fp32: Fp32, labels: tuple[str, ...], preprocessing: Preprocessing) -> ModelInfo:
+    probe_logits = fp32.run(probe_images(preprocessing.shape)).tolist()
+    return ModelInfo(uuid.uuid4().hex, "fp32", labels, preprocessing, probe_logits)

@@ -14,7 +14,7 @@ from onnxferry.model.metadata import ModelInfo, Tradeoff
 from onnxferry.model.probes import probe_images
 from onnxferry.model.variants import CLEAR_GAIN, VARIANTS, Variant
 from onnxferry.system.progress import Progress
-from onnxferry_export.builders import BUILDERS, Builder, Inputs
+from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.fp32 import Fp32
 from onnxferry_export.graph.built import BuiltGraph
@@ -56,12 +56,12 @@ def gate_for(fp32: Fp32, info: ModelInfo, splits: ExportSplits, max_drop: float)
     return Inputs(fp32, info, splits, gate)
 
 
-def build_all(inputs: Inputs, progress: Progress) -> Gated:
+def build_all(inputs: Inputs, progress: Progress, asked_for: str | None = None) -> Gated:
     gated = Gated(inputs.info, [], {})
-    for kind, builder in BUILDERS.items():
+    for kind in BUILDERS:
         progress(f"Exporting {kind}", 0, 0)
         try:
-            gated.files.append(_build(VARIANTS[kind], builder, inputs))
+            gated.files.append(build_file(kind, inputs, kind == asked_for))
         except LeftOutError as error:
             gated.left_out[kind] = LeftOutError(str(error), error.detail)  # Without the frames, which hold graphs.
             if error.detail:
@@ -70,7 +70,9 @@ def build_all(inputs: Inputs, progress: Progress) -> Gated:
     return gated
 
 
-def _build(variant: Variant, builder: Builder, inputs: Inputs) -> ModelFile:
+def build_file(kind: str, inputs: Inputs, is_asked_for: bool) -> ModelFile:
+    variant, builder = VARIANTS[kind], BUILDERS[kind]
+    inputs = replace(inputs, gate=replace(inputs.gate, is_asked_for=is_asked_for))
     try:
         if reasons := builder.obstacles(inputs.fp32):
             raise LeftOutError(", and ".join(reasons))
@@ -85,7 +87,7 @@ def _build(variant: Variant, builder: Builder, inputs: Inputs) -> ModelFile:
 
 def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: Inputs) -> ModelFile:
     """The first that the runtime would prefer to fp32, or else the first that passes the gate."""
-    gate, original, is_for_cpu = inputs.gate, Work.of(inputs.fp32.model), "cpu" in variant.hardware
+    original, is_for_cpu = Work.of(inputs.fp32.model), "cpu" in variant.hardware
     failure_reason: str | None = "there is no way to make it"
     best = None
     for built in candidates:
@@ -94,9 +96,12 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
             break
         run = variant_runner(variant, built.content, inputs.info.preprocessing)
         logits = run_all(run, inputs.splits.gate.batches())
-        if failure_reason := gate.early_failure_reason(logits):
+        if failure_reason := inputs.gate.early_failure_reason(logits):
             continue
-        logits = _with_views(logits, run, inputs.splits)
+        if inputs.gate.needs_views(logits):
+            gate, logits = inputs.gate, _with_views(logits, run, inputs.splits)
+        else:
+            gate = inputs.gate.without_views
         if failure_reason := gate.failure_reason(logits):
             continue
         tradeoff = Tradeoff(gate.reason_not_default(logits) is None, *gains)

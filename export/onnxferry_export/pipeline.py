@@ -2,7 +2,6 @@
 
 import logging
 import math
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from onnxferry.model.folder import ExportedModel
 from onnxferry.model.labels import checked_labels
 from onnxferry.model.metadata import CHANNEL_ORDERS, OUTPUT_KINDS, ModelInfo
 from onnxferry.model.plain_onnx import PlainOnnx
-from onnxferry.model.probes import probe_error, probe_images
+from onnxferry.model.probes import probe_error
 from onnxferry.model.runs import CHECKPOINT_NAME
 from onnxferry.model.variants import MAX_DROP, TARGETS, VARIANTS, required_for
 from onnxferry.system.output_lock import output_lock
@@ -27,7 +26,7 @@ from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.conversion.self_description import channel_order_of, require_consistent
 from onnxferry_export.errors import ExportError
-from onnxferry_export.fp32 import Fp32, Source, make_fp32
+from onnxferry_export.fp32 import Fp32, Source, make_fp32, new_info
 from onnxferry_export.graph.finalize import finalize
 from onnxferry_export.graph.running import cpu_runner
 from onnxferry_export.lossy_files import Gated, build_all, gate_for, without_data
@@ -115,12 +114,8 @@ def export(
             if refusal := BUILDERS[variant.kind].unsupported(fp32.core):
                 raise ExportError(f"This model cannot meet --target {target}: {refusal}.")
         used = dataset if splits else None
-        info = ModelInfo(
-            uuid.uuid4().hex,
-            "fp32",
-            labels,
-            preprocessing,
-            fp32.run(probe_images(preprocessing.shape)).tolist(),
+        info = replace(
+            new_info(fp32, labels, preprocessing),
             trained_on=used.fingerprint if used else provenance.training_data,
             origin=provenance.origin(used, channel_order),
         )
@@ -132,7 +127,7 @@ def export(
             # Weights that were trained on these very labels cannot be wired to them wrongly.
             if not provenance.was_labelled_by(dataset):
                 _require_better_than_chance(inputs, dataset.name)
-            gated = build_all(inputs, progress)
+            gated = build_all(inputs, progress, provenance.header.chosen_kind if provenance.header else None)
         elif earlier and not required_for(target) and _has_more_of_the_same(earlier, info, fp32, provenance):
             _log.warning("%s holds this very model already, checked on images, so it stays as it is.", folder)
             return ExportResult(folder, fp32.parity_error, earlier)

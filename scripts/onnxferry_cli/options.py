@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
+import math
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -16,6 +17,9 @@ from onnxferry.providers.registry import PROVIDERS, parse_provider
 from onnxferry.providers.request import GOALS, provider_names
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+_SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "µs".casefold(): 1e-6}
+_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 PATH = click.Path(path_type=Path)
 
@@ -40,6 +44,22 @@ def _parse_size(_context: click.Context, _option: click.Parameter, text: str | N
     if match is None:
         raise click.BadParameter(f"{text!r} is not a size such as 224, or 240x320 for height by width.")
     return int(match[1]), int(match[2] or match[1])
+
+
+def _quantity(
+    units: Mapping[str, float], example: str
+) -> Callable[[click.Context, click.Parameter, str | None], float]:
+    """A parser of a positive number with one of `units`. No text is no limit."""
+
+    def parse(_context: click.Context, _option: click.Parameter, text: str | None) -> float:
+        if text is None:
+            return math.inf
+        match = re.fullmatch(r"([0-9]{1,15}\.?[0-9]{0,15}|\.[0-9]{1,15})\s*(\w+)", text.strip().casefold())
+        if match is None or match[2] not in units or not float(match[1]):
+            raise click.BadParameter(f"{text!r} is not a number above zero with a unit, such as {example}.")
+        return float(match[1]) * units[match[2]]
+
+    return parse
 
 
 def _check_provider(_context: click.Context, _option: click.Parameter, text: str) -> str:
@@ -92,6 +112,23 @@ training_options = together(
         "--model", help="compact, fashion-cnn, lenet, timm/NAME or torchvision/NAME.  [default: to suit DATA]"
     ),
     click.option("--recipe", type=choice("fast", "default", "best", "tutorial"), default="default", show_default=True),
+    click.option(
+        "--max-latency",
+        callback=_quantity(_SECONDS, "2ms or 500us"),
+        metavar="TIME",
+        help="Find the most accurate model that takes at most this for an image here, such as 2ms.",
+    ),
+    click.option(
+        "--max-size",
+        callback=_quantity(_BYTES, "5MB or 300kB"),
+        metavar="SIZE",
+        help="Find the most accurate model whose file is at most this, such as 5MB.",
+    ),
+    click.option(
+        "--teacher",
+        metavar="SOURCE",
+        help="Distil this model: timm/NAME, torchvision/NAME, a run or a model folder.",
+    ),
     click.option("--epochs", type=click.IntRange(1), help="Overrides the recipe's."),
     framing_options,
     click.option("--augment", metavar="LIST", help="none, or any of shift,rotate,flip,light,erase."),

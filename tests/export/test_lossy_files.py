@@ -18,8 +18,8 @@ from onnxferry_export.builders import BUILDERS, Builder
 from onnxferry_export.fp32 import Fp32
 from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.graph.editing import clean_up, to_bytes
+from onnxferry_export.graph.head import find_head
 from onnxferry_export.graph.running import cpu_runner
-from onnxferry_export.quantization.refit_head import find_head
 from onnxferry_export.verify.splits import ExportSplits
 from onnxferry_train import load_checkpoint
 

@@ -17,13 +17,13 @@ from onnxferry_export.npu.operators import NPU_OPERATORS
 from onnxferry_export.verify.parity import parity_images
 from onnxferry_train import TrainingOptions, load_checkpoint, train
 from onnxferry_train.models import ModelSpec
-from onnxferry_train.plan import PHOTO_MODEL, PHOTO_MODEL_FOR_NPU
+from onnxferry_train.plan import FAST_MODEL, NPU_MODEL
 
 FAMILIES = {
     **dict.fromkeys(["torchvision/resnet18", "torchvision/mobilenet_v2", "torchvision/mobilenet_v3_small"], 64),
     **dict.fromkeys(["torchvision/squeezenet1_1", "torchvision/shufflenet_v2_x0_5", "torchvision/googlenet"], 64),
     **dict.fromkeys(["timm/efficientnet_b0", "timm/convnext_atto", "timm/vit_tiny_patch16_224"], 64),
-    **dict.fromkeys(["timm/regnetx_002", "timm/ghostnet_050", "timm/mobilevit_xxs", PHOTO_MODEL_FOR_NPU], 64),
+    **dict.fromkeys(["timm/regnetx_002", "timm/ghostnet_050", "timm/mobilevit_xxs", NPU_MODEL], 64),
     "timm/swin_tiny_patch4_window7_224": 224,
 }
 
@@ -42,7 +42,7 @@ def test_a_family_exports_with_pytorchs_answers(rig, tmp_path, name):
     with torch.no_grad():
         expected = module.eval()(inputs).numpy()
     np.testing.assert_allclose(Classifier(tmp_path).logits(images), expected, atol=0.01 * expected.std(axis=0).mean())
-    if name == PHOTO_MODEL_FOR_NPU:
+    if name == NPU_MODEL:
         assert {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node} <= NPU_OPERATORS
 
 
@@ -68,9 +68,9 @@ def test_photos_fine_tune_a_pretrained_model_also_from_local_weights(rig, tmp_pa
             shutil.copy(path, tmp_path / "photos" / label)
     options = TrainingOptions(recipe="fast", device="cpu")
     online = train(tmp_path / "photos", tmp_path / "a", options)
-    assert (online.spec.name, online.spec.preprocessing.resize) == (PHOTO_MODEL, "stretch")
+    assert (online.spec.name, online.spec.preprocessing.resize) == (FAST_MODEL, "stretch")
     assert online.history[0].validation_accuracy >= 0.75
-    torch.save(timm.create_model(PHOTO_MODEL.removeprefix("timm/"), pretrained=True).state_dict(), tmp_path / "w.pt")
+    torch.save(timm.create_model(FAST_MODEL.removeprefix("timm/"), pretrained=True).state_dict(), tmp_path / "w.pt")
     monkeypatch.setattr("timm.models._builder.load_pretrained", None)
     assert (
         cli(

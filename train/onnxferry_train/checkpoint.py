@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import safetensors
 import safetensors.torch
@@ -22,6 +22,9 @@ from onnxferry_train.weights import load_weights, read_state_dict, weights_diges
 
 FORMAT_VERSION = 2
 
+Stage = Literal["teacher", "trial", "distilled"]
+"""A trial is a short distillation."""
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -31,6 +34,25 @@ class Epoch:
     validation_loss: float | None
     validation_accuracy: float | None
     seconds: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that was tried for a budget, with the file of it that would run."""
+
+    description: str
+    precision: str
+    seconds: float
+    """For `logits` on one image."""
+    file_bytes: int
+    accuracy: float | None
+    """On the validation images."""
+    stage: Stage
+    is_chosen: bool = False
+
+    @property
+    def role(self) -> str:
+        return self.stage + ", chosen" * self.is_chosen
 
 
 @dataclass(frozen=True)
@@ -47,7 +69,10 @@ class Checkpoint:
     test_split: str | None = None
     """The fingerprint of the data's test split."""
     id: str | None = None
-    """Its exports and its record of seen images carry this. Version 1 has neither field."""
+    """Its exports and its record of seen images carry this. Version 1 has neither field, nor those below."""
+    choices: list[str] = field(default_factory=list)
+    """What training decided from the data, and why, in sentences."""
+    candidates: list[Candidate] = field(default_factory=list)
 
 
 def checkpoint_id(module: nn.Module, settings: dict[str, Any]) -> str:
@@ -69,11 +94,12 @@ def load_checkpoint(source: StrPath) -> Checkpoint:
             raise ModelError(f"{path} holds bare weights, not a checkpoint: name their model with --model.")
         stored = fields.pop("spec")
         preprocessing = Preprocessing.from_stored(stored["preprocessing"])
-        spec = ModelSpec(stored["name"], checked_labels(stored["labels"]), preprocessing, stored["options"])
+        spec = ModelSpec(**stored | {"labels": checked_labels(stored["labels"]), "preprocessing": preprocessing})
+        fields["candidates"] = [Candidate(**candidate) for candidate in fields.get("candidates", ())]
         fields["history"] = [Epoch(**epoch) for epoch in fields["history"]]
         # On the meta device first, so that false sizes in the metadata cannot take real memory.
         with torch.device("meta"):
-            needed = sum(parameter.numel() for parameter in spec.build().parameters())
+            needed = sum(tensor.numel() for tensor in spec.build().state_dict().values())
         if needed > 2 * sum(tensor.numel() for tensor in weights.values()):
             raise ValueError("it describes a larger model than it holds")
         checkpoint = Checkpoint(spec.build().eval(), spec, **fields)

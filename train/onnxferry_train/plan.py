@@ -1,9 +1,11 @@
 """From the user's options and data to a model and a recipe."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from onnxferry.data import Dataset
 from onnxferry.data.dataset import listed
@@ -16,11 +18,18 @@ from onnxferry_train.models import ModelSpec, architecture, with_style_of
 from onnxferry_train.models.compact import layers_for
 from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
 from onnxferry_train.recipes import Recipe, find_recipe
+from onnxferry_train.weights import read_state_dict
 
-PHOTO_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
-PHOTO_MODEL_FOR_NPU = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+STRONG_MODEL = "timm/vit_small_patch14_dinov2.lvd142m"
+STRONGEST_MODEL = "timm/vit_base_patch14_dinov2.lvd142m"
+FAST_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
+NPU_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 """It has no HardSigmoid, which the NPU does not take."""
 
+PHOTO_MODELS = {"fast": FAST_MODEL, "default": STRONG_MODEL, "best": STRONGEST_MODEL}
+
+_SIZES = {STRONG_MODEL: (168, 168), STRONGEST_MODEL: (224, 224)}
+"""They were published for 518 pixels, which takes ten times as long for little more accuracy."""
 _LARGEST_SMALL_SIDE = 64
 _LARGEST_COMPACT_SIDE = 96
 
@@ -42,34 +51,68 @@ class TrainingOptions:
     target: str = "any"
 
 
-def make_plan(data: Dataset, options: TrainingOptions) -> tuple[ModelSpec, Recipe]:
+@dataclass(frozen=True)
+class Plan:
+    spec: ModelSpec
+    recipe: Recipe
+    weights: StrPath | None = None
+    faster: ModelSpec | None = None
+    """To take in its place, if the data shows that it is as accurate."""
+    is_for_npu: bool = False
+
+
+def make_plan(data: Dataset, options: TrainingOptions) -> Plan:
     _require_trainable(data)
     name = options.model or _default_model(data, options)
     recipe = find_recipe(options.recipe, name, data.named_set).fitted_to(len(data.train))
     if options.epochs is not None:
         if options.epochs < 1:
             raise SettingError(f"epochs must be 1 or more, not {options.epochs}.")
-        recipe = replace(recipe, epochs=options.epochs)
+        recipe = replace(recipe, epochs=options.epochs, fine_tunes_from=None)
     if options.augment is not None:
         recipe = replace(recipe, augment=parse_augment(options.augment))
+    has_a_choice = name == STRONG_MODEL and not (options.model or options.weights)
+    faster = model_spec(FAST_MODEL, data, options) if has_a_choice else None
+    spec = model_spec(name, data, options, recipe.width)
+    return Plan(spec, recipe, options.weights, faster, options.target == "ryzen-ai")
+
+
+def model_spec(name: str, data: Dataset, options: TrainingOptions, width: str = "default") -> ModelSpec:
     preprocessing = _preprocessing(name, data)
     preprocessing = replace(
         preprocessing,
-        size=options.size or preprocessing.size,
+        size=options.size or _SIZES.get(name, preprocessing.size),
         resize=options.resize or preprocessing.resize,
         style=options.style or preprocessing.style,
         white_level=data.white_level,
     )
     model_options: dict[str, Any] = find_pretrained(name).options_for_training() if is_pretrained(name) else {}
     if name == "compact":
-        model_options = {"layers": layers_for(recipe.width, preprocessing.size)}
-    return ModelSpec(name, data.labels, preprocessing, model_options), recipe
+        model_options = {"layers": layers_for(width, preprocessing.size)}
+    return ModelSpec(name, data.labels, preprocessing, model_options)
+
+
+def has_small_images(data: Dataset, options: TrainingOptions) -> bool:
+    return max(options.size or data.image_size) <= _LARGEST_SMALL_SIDE
 
 
 def _default_model(data: Dataset, options: TrainingOptions) -> str:
-    if max(options.size or data.image_size) <= _LARGEST_SMALL_SIDE:
+    if has_small_images(data, options):
         return "compact"
-    return PHOTO_MODEL_FOR_NPU if options.target == "ryzen-ai" else PHOTO_MODEL
+    usual = NPU_MODEL if options.target == "ryzen-ai" else PHOTO_MODELS.get(options.recipe, STRONG_MODEL)
+    return _model_of(Path(options.weights), usual) if options.weights else usual
+
+
+def _model_of(weights: Path, usual: str) -> str:
+    """The default model for photos that the file's tensors fit best."""
+    shapes = {(name.rpartition(".")[2], tensor.shape) for name, tensor in read_state_dict(weights).items()}
+
+    def matches(name: str) -> float:
+        with torch.device("meta"):
+            own = find_pretrained(name).build(2, Preprocessing((224, 224), 3)).state_dict()
+        return sum((key.rpartition(".")[2], tensor.shape) in shapes for key, tensor in own.items()) / len(own)
+
+    return max([usual, NPU_MODEL, *PHOTO_MODELS.values()], key=matches)
 
 
 def _preprocessing(name: str, data: Dataset) -> Preprocessing:

@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from torch import nn
+
 from onnxferry.errors import SettingError, require_choice
 from onnxferry_train.models.pretrained import is_pretrained
 
 RECIPE_NAMES = ("fast", "default", "best", "tutorial")
+
+_GENTLER = 0.25
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Recipe:
     """The size of `compact`."""
     frozen_share: float | None = None
     """For a pretrained model, the share of its layers, from the input, that stay as they are."""
+    fine_tunes_from: float | None = None
+    """The share of mistakes by a new head alone from which fine-tuning is tried. None fine-tunes in any case."""
     adapts_to_data: bool = True
     """Whether a small data set changes the batch size and the epochs."""
     schedules_learning_rate: bool = True
@@ -45,21 +51,29 @@ class Recipe:
         epochs = min(self.most_epochs, max(self.epochs, math.ceil(self.least_steps / steps)))
         return replace(self, batch_size=batch_size, epochs=epochs)
 
+    def for_layers_of(self, pretrained: nn.Module) -> "Recipe":
+        """A transformer's features are ruined by the rate that suits a network with batch norm."""
+        has_batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in pretrained.modules())
+        return self if has_batch_norm else replace(self, learning_rate=self.learning_rate * _GENTLER)
+
 
 _FROM_SCRATCH = {
     "fast": Recipe(3, 192, 3e-3, 140, optimiser="muon", width="fast"),
     "default": Recipe(7, 128, 3e-3, 320, ("shift",), optimiser="muon"),
     "best": Recipe(15, 128, 3e-3, 1500, ("shift", "erase"), optimiser="muon", width="best"),
 }
-# Digits need far less.
+# Digits need far less, and a garment in a mirror is the same garment.
 _COMPACT_ON_NAMED_SETS: dict[tuple[str | None, str], Recipe] = {
     ("mnist", "fast"): replace(_FROM_SCRATCH["fast"], epochs=2, width="tiny"),
+    ("fashion-mnist", "best"): replace(_FROM_SCRATCH["best"], epochs=20, augment=("shift", "flip", "erase")),
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {
     "fast": Recipe(0, 16, 2e-4, frozen_share=0.5),
-    "default": Recipe(3, 16, 1.5e-4, 380, ("rotate", "light"), most_epochs=12, frozen_share=0.5),
-    "best": Recipe(8, 16, 2e-4, 800, ("shift", "rotate", "light"), most_epochs=30, frozen_share=0.0),
+    "default": Recipe(3, 16, 1.5e-4, 380, ("rotate", "light"), most_epochs=12, frozen_share=0.5, fine_tunes_from=0.08),
+    "best": Recipe(
+        8, 16, 2e-4, 800, ("shift", "rotate", "light"), most_epochs=30, frozen_share=0.0, fine_tunes_from=0.04
+    ),
 }
 _AS_TUTORIALS_TRAIN = partial(
     Recipe,

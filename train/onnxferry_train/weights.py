@@ -55,6 +55,7 @@ def load_weights(module: nn.Module, weights: Mapping[str, torch.Tensor], source:
     """Load every weight, or say which do not fit. The layer named `skip` keeps its own."""
     own = module.state_dict()
     given = {key if key in own else _WRAPPER_PREFIXES.sub("", key): tensor for key, tensor in weights.items()}
+    given = {key: tensor for key, tensor in given.items() if key.rpartition(".")[0] != skip}
     given |= {key: tensor for key, tensor in own.items() if key.rpartition(".")[0] == skip}
     if missing := [key for key in own if key not in given and not key.endswith("num_batches_tracked")]:
         raise ModelError(f"{source} lacks {listed(missing, 5)}: is it for another model?")

@@ -13,6 +13,7 @@ from onnxferry.errors import OutputError
 from onnxferry.model.folder import ExportedModel
 from onnxferry.system.storage import write_whole, writing_to
 from onnxferry.system.timing import readable
+from onnxferry.system.units import file_size
 from onnxferry_bench.evaluation import Evaluation
 from onnxferry_bench.report.charts import line_chart
 from onnxferry_bench.report.confusion import confusion
@@ -75,7 +76,7 @@ def write_report(
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters |= {"duration": readable, "share": "{:.1%}".format, "number": "{:,.0f}".format}
-    environment.filters |= {"with_code": _with_code, "ratio": format_ratio}
+    environment.filters |= {"with_code": _with_code, "ratio": format_ratio, "size": file_size}
     write_whole(path, environment.get_template("page.html").render(sections).encode(errors="replace"))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from onnxferry_bench.report.activation_maps import activation_maps
-from onnxferry_bench.report.charts import line_chart
+from onnxferry_bench.report.charts import candidates_chart, line_chart
 from onnxferry_bench.report.galleries import Galleries, Tile
 from onnxferry_bench.report.pictures import as_grey, data_address, with_heat
 from onnxferry_train import Checkpoint
@@ -22,6 +22,8 @@ def training_sections(checkpoint: Checkpoint, galleries: Galleries) -> dict[str,
         lines = {name: (epochs, [getattr(epoch, field) for epoch in history]) for name, field in series.items()}
         lines = {name: line for name, line in lines.items() if None not in line[1]}
         sections[f"{measure}_chart"] = line_chart(lines, "epoch", measure, False, measure == "accuracy")
+    if any(candidate.accuracy is not None for candidate in checkpoint.candidates):
+        sections["candidates_chart"] = candidates_chart(checkpoint.candidates)
 
     evaluation = galleries.evaluation
     right = galleries.spread(np.flatnonzero(evaluation.predicted == evaluation.samples.targets), _RIGHT_ANSWERS)

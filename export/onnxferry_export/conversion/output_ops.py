@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnxferry_export.graph.editing import constant, data_input
+from onnxferry_export.graph.head import class_scores, find_head
 
 RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"})
 SQUASHING = frozenset({"Softmax", "Sigmoid", "HardSigmoid"})
@@ -31,7 +32,8 @@ class OutputOps:
     @classmethod
     def of(cls, model: ir.Model) -> "OutputOps":
         varying = _varying_values(model)
-        operators, layers = _trace(list(model.graph.outputs), varying)
+        # What is added to all the scores of a layer alike says nothing of their kind.
+        operators, layers = _trace([class_scores(model)] if find_head(model) else list(model.graph.outputs), varying)
         read = [value for layer in layers for value in layer.inputs if value in varying]
         before, _ = _trace(read, varying, through=RESHAPING | ROUNDING | {"Concat", "Transpose"})
         return cls(operators, bool(before & SQUASHING))

@@ -13,7 +13,8 @@ from onnxferry.model.variants import PIXELS, Variant
 from onnxferry.providers.engines.cpu import CpuEngine, chunk_size
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.ort import emulate_int8, open_session, session_options
-from onnxferry_export.graph.editing import Array, data_input, name_of, to_proto
+from onnxferry_export.graph.editing import Array, name_of, to_bytes, to_proto
+from onnxferry_export.graph.head import up_to_features
 
 Runner = Callable[[Pixels], Floats]
 
@@ -56,11 +57,8 @@ def intermediate_tensors(model: ir.Model, names: Sequence[str], images: Pixels) 
 
 
 def head_features(model: ir.Model, images: Pixels) -> Floats:
-    """What the last node reads, for each image."""
-    head = model.graph.outputs[0].producer()
-    assert head is not None
-    name = name_of(data_input(head))
-    return np.concatenate([tensors[name] for tensors in intermediate_tensors(model, [name], images)])
+    """What the last layer reads, for each image."""
+    return cpu_runner(to_bytes(up_to_features(model)), (images.shape[1], images.shape[2]))(images)
 
 
 def activation_ranges(model: ir.Model, images: Pixels) -> dict[str, Array]:

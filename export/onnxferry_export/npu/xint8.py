@@ -17,6 +17,7 @@ from onnxferry_export.conversion.interface import fix_batch
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.graph.editing import clean_up, to_proto
+from onnxferry_export.graph.head import without_outlier_score
 from onnxferry_export.npu.operators import refused_operators
 
 _PRESETS = {"XINT8": "Quark's XINT8", "XINT8_ADAROUND": "Quark's XINT8 and AdaRound"}
@@ -34,7 +35,7 @@ def missing_quark() -> str | None:
 
 
 def for_one_image(core: ir.Model) -> ir.Model:
-    model = fix_batch(core.clone(), 1)
+    model = fix_batch(without_outlier_score(core), 1)  # The NPU takes no ReduceL2.
     model.graph.inputs[0].name = "image"
     return model
 

@@ -5,6 +5,7 @@ only behind the accuracy gate.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -36,7 +37,7 @@ def low_rank(model: ir.Model, layer: Layer, components: Components, rank: int) -
     weight, bias = np.tensordot(project, layer.weight, 1), project @ (layer.bias - components.mean)
     narrow = layer.add_copy(edit, data_input(layer.node), weight, bias)
     if layer.is_conv:
-        pointwise = {
+        pointwise: dict[str, Any] = {
             "kernel_shape": [1, 1],
             "strides": [1, 1],
             "pads": [0] * 4,

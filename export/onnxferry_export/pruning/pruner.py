@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnxferry.arrays import Pixels
 from onnxferry_export.graph.editing import Array, clean_up
+from onnxferry_export.graph.head import outlier_score_nodes
 from onnxferry_export.graph.layers import Layer, find_stem, layers
 from onnxferry_export.graph.patches import can_be_sampled, sample_patches
 from onnxferry_export.graph.running import intermediate_tensors
@@ -57,7 +58,8 @@ class Pruner:
     # These hold every weight in float64, which a model that is never pruned can do without.
     @cached_property
     def _layers(self) -> dict[str, Layer]:
-        return {layer.key: layer for layer in layers(self._model)}
+        spared = set(outlier_score_nodes(self._model))  # No probability would show the harm.
+        return {layer.key: layer for layer in layers(self._model) if layer.node not in spared}
 
     @cached_property
     def _pairs(self) -> dict[str, LayerPair]:

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnxferry.arrays import Pixels
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.graph.built import BuiltGraph
-from onnxferry_export.graph.editing import OPSET, GraphEditor, clean_up, constant, set_attributes
+from onnxferry_export.graph.editing import OPSET, GraphEditor, clean_up, constant, nodes, set_attributes
 from onnxferry_export.graph.running import activation_ranges
 
 FLOAT, HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
@@ -33,11 +33,12 @@ def fp16_candidates(model: ir.Model, images: Pixels) -> Iterator[BuiltGraph]:
     in_float = {
         node for node in half.graph if any(each and each.name in too_large for each in (*node.inputs, *node.outputs))
     }
+    in_float |= set(nodes(half, "ReduceL2"))  # Its sum of squares overflows long before its result does.
     if 2 * len(in_float) > len(half.graph):
         raise LeftOutError(f"its values reach {max(peaks.values()):,.0f}, and fp16 ends at {_LARGEST:,.0f}")
     _halve(half, in_float)
     yield BuiltGraph(
-        clean_up(half), f"{len(in_float)} node(s) left in fp32, where fp16 would overflow" * bool(in_float)
+        clean_up(half), f"{len(in_float)} node(s) left in fp32, where fp16 could overflow" * bool(in_float)
     )
 
 

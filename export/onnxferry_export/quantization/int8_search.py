@@ -36,7 +36,7 @@ class Int8Search:
         self._baseline = replace(gate.baseline, logits=run(self._images))
         # A quarter of the images is enough to rank options by.
         self._few = replace(gate.baseline, logits=self._baseline.logits[::4])
-        self._builder = Int8Builder(model, splits.calibration, run(splits.calibration))
+        self._builder = Int8Builder(model, splits.calibration)
         self._results: dict[str, Floats] = {}
 
     def candidates(self) -> Iterator[BuiltGraph]:
@@ -58,10 +58,11 @@ class Int8Search:
                 return
 
     def _configs(self) -> Iterator[QuantizationConfig]:
-        config = QuantizationConfig(self._builder.fastest_stem())
+        config = QuantizationConfig(self._builder.fastest_stem)
         if self._budget_used(config) <= 1:
             yield from self._pruned(config) if self._gate_size >= ENOUGH_FOR_GATE else ()
             yield config
+        config = min([config, replace(config, equalized=True)], key=self._error)
         config = min((replace(config, quantile=quantile) for quantile in _QUANTILES), key=self._error)
         config = min([config, replace(config, refit=True)], key=self._error)
         yield config

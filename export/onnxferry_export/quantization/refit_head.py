@@ -7,14 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from onnxferry_export.graph.editing import Array
-from onnxferry_export.graph.layers import Layer, as_layer
+from onnxferry_export.graph.layers import Layer
 
 _RIDGE = 0.6
-
-
-def find_head(model: ir.Model) -> Layer | None:
-    head = as_layer(model.graph.outputs[0].producer())
-    return None if head is None or head.is_conv else head
 
 
 def refit_head(model: ir.Model, head: Layer, features: Array, wanted: Array) -> None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxferry.arrays import Floats
 from onnxferry_export.graph.editing import Array
 
 _STRENGTH = 0.5
 """How much of the channels' spread moves into the weights."""
+_LEAST_SHARE = 0.01  # A channel that calibration never woke may still wake.
 _ERROR_WORTH_A_NODE = 0.002
 _TOKENS_FOR_ERROR = 256
 
@@ -18,9 +18,9 @@ _TOKENS_FOR_ERROR = 256
 class TokenStatistics:
     """What a layer reads on the calibration images."""
 
-    sample: Floats
-    low: Floats
-    high: Floats
+    sample: Array
+    low: Array
+    high: Array
     """Of each channel, over every token."""
 
     @property
@@ -43,6 +43,17 @@ class Smoothing:
     """What rounding that to 8 bits adds to the layer's outputs, as a share of their variance."""
 
 
+def smoothing_divisor(reach: Array, weights: Sequence[Array]) -> Array:
+    """For channels of those magnitudes, and the [outputs, channels, ...] weights of the layers that mix them."""
+    reach = reach.clip(min=_LEAST_SHARE * reach.max() + 1e-12)
+    if not weights:
+        return np.asarray(reach / reach.max())
+    rows = [np.abs(weight).reshape(*weight.shape[:2], -1).max(axis=2) for weight in weights]
+    use = np.sqrt(np.square(np.concatenate([row / (row.max(axis=1, keepdims=True) + 1e-30) for row in rows])).mean(0))
+    divisor = reach**_STRENGTH / use.clip(min=_LEAST_SHARE * use.max() + 1e-12) ** (1 - _STRENGTH)
+    return np.asarray(divisor / divisor.max())
+
+
 def choose_smoothing(seen: TokenStatistics, weights: Sequence[Array], is_free: bool) -> Smoothing:
     """Unless it `is_free`, smoothing costs a node and cannot shift, so it is used only where it helps much."""
     weight = np.concatenate(weights)
@@ -54,9 +65,7 @@ def choose_smoothing(seen: TokenStatistics, weights: Sequence[Array], is_free: b
 
     shift = (seen.low + seen.high) / 2 * is_free
     reach = np.maximum(seen.high - shift, shift - seen.low)
-    use = np.sqrt(np.square(weight / (np.abs(weight).max(axis=1, keepdims=True) + 1e-30)).mean(axis=0))
-    reach, use = (each.clip(min=1e-3 * each.max() + 1e-12) for each in (reach, use))
-    smoothed = smoothing(shift, reach**_STRENGTH / use ** (1 - _STRENGTH))
+    smoothed = smoothing(shift, smoothing_divisor(reach, weights))
     if is_free:
         return smoothed
     plain = smoothing(shift, np.ones_like(shift))

@@ -81,7 +81,9 @@ class _Narrower:
             for each, its_axis in zip(filter(None, node.inputs), self._narrowable[node], strict=True)
         ]
         if node.op_type == "Reshape":
-            return self._edit.reshape(inputs[0], [1 if at == axis else size for at, size in enumerate(_sizes(value) or ())])
+            return self._edit.reshape(
+                inputs[0], [1 if at == axis else size for at, size in enumerate(_sizes(value) or ())]
+            )
         return self._edit.op(node.op_type, *inputs, **attributes(node))
 
 

@@ -16,6 +16,7 @@ from onnxferry_export.verify.splits import ENOUGH_FOR_GATE
 
 _MOST_TOTAL_VARIATION = 0.03
 _SIGNIFICANCE = 0.05
+_NEGLIGIBLE_CHANGE = 0.03  # In calibrated logits. It moves no probability by 1%.
 _ENOUGH_FOR_DEFAULT = 100
 # With few images, a default file may change an eighth as many labels as the model gets wrong, within these bounds.
 _CHANGED_PER_MISTAKE, _LEAST_CHANGED, _MOST_CHANGED = 1 / 8, 0.01, 0.02
@@ -47,6 +48,8 @@ class Gate:
     labels: Sequence[str]
     max_drop: float = MAX_DROP
     is_held_out: bool = True
+    is_asked_for: bool = False
+    """Whether the model was chosen for this file's speed or size, so that passing is enough to run it."""
 
     @property
     def allowed_variation(self) -> float:
@@ -61,11 +64,20 @@ class Gate:
         task = self.baseline.task
         answers = task.answers(logits[: self.count])
         accuracy = task.agreement(answers, self.targets) if self.targets is not None and self.is_held_out else None
-        return Measurement(self.count, accuracy, task.agreement(answers, self._without_views.answers))
+        return Measurement(self.count, accuracy, task.agreement(answers, self._own_baseline.answers))
+
+    @property
+    def without_views(self) -> "Gate":
+        return replace(self, baseline=self._own_baseline)
+
+    def needs_views(self, own_logits: Floats) -> bool:
+        """False for a file whose every logit is so near that no view, however doubtful, could tell it apart."""
+        changes = np.ptp(own_logits - self._own_baseline.logits, axis=1)
+        return not changes.max() < _NEGLIGIBLE_CHANGE * self.baseline.temperature
 
     def early_failure_reason(self, own_logits: Floats) -> str | None:
         """For a file that is so far off on the images themselves that their views cannot save it."""
-        alone = replace(self, baseline=self._without_views)
+        alone = self.without_views
         is_near = alone.baseline.total_variation(own_logits) <= 1.5 * self.allowed_variation
         return None if is_near else alone.failure_reason(own_logits)
 
@@ -91,12 +103,14 @@ class Gate:
 
     def reason_not_default(self, logits: Floats) -> str | None:
         """Why a file that has passed is not to be run unless it is asked for; None if it may be."""
+        if self.is_asked_for:
+            return None
         if not self.has_enough_evidence:
             kind = "" if self.is_held_out else " that may have been trained on"
             return f"{self.count:,} images{kind} are too few to show that it keeps the accuracy"
         if self.count >= ENOUGH_FOR_GATE:
             return None
-        mistakes = self._without_views.expected_mistakes / 100
+        mistakes = self._own_baseline.expected_mistakes / 100
         allowed = self._leniency * float(np.clip(_CHANGED_PER_MISTAKE * mistakes, _LEAST_CHANGED, _MOST_CHANGED))
         if (changed := self._changed(logits).mean) > allowed:
             return f"it would change {changed:.1%} of the labels, and with so few images {allowed:.1%} are allowed"
@@ -120,7 +134,7 @@ class Gate:
         return self.targets is not None and self.count >= ENOUGH_FOR_GATE
 
     @cached_property
-    def _without_views(self) -> Baseline:
+    def _own_baseline(self) -> Baseline:
         return replace(self.baseline, logits=self.baseline.logits[: self.count])
 
     def _loss(self, logits: Floats) -> Estimate:
@@ -132,7 +146,7 @@ class Gate:
 
     def _lost_accuracy(self, logits: Floats, targets: Indices) -> str | None:
         task = self.baseline.task
-        was_right, is_right = task.same(self._without_views.answers, targets), task.same(task.answers(logits), targets)
+        was_right, is_right = task.same(self._own_baseline.answers, targets), task.same(task.answers(logits), targets)
         count, before, lost, gained = (
             np.bincount(targets[rows], minlength=len(self.labels))
             for rows in (slice(None), was_right, was_right & ~is_right, is_right & ~was_right)

@@ -22,6 +22,8 @@ class CheckpointHeader:
     labelling: str | None
     """The fingerprints of its data, of that data's test split, and of its labels and splits together."""
     version: int
+    chosen_kind: str | None = None
+    """The kind of file with which it was found to meet a budget."""
 
     @classmethod
     def read(cls, path: Path) -> "CheckpointHeader | None":
@@ -37,8 +39,9 @@ class CheckpointHeader:
             identity = fields.get("id") or hashlib.sha256(text.encode()).hexdigest()[:24]
             if identity.isalnum():
                 labelling = fields["settings"].get("labels or splits")
+                kind = next((each["precision"] for each in fields.get("candidates", ()) if each["is_chosen"]), None)
                 return cls(
-                    identity, fields["trained_on"], fields.get("test_split"), labelling, fields["format_version"]
+                    identity, fields["trained_on"], fields.get("test_split"), labelling, fields["format_version"], kind
                 )
         return None
 

@@ -4,8 +4,8 @@ import click
 
 from onnxferry.model.variants import TARGETS
 from onnxferry.system.terminal import printable
+from onnxferry.system.units import file_size
 from onnxferry_cli.options import PATH, choice, model_argument, new_folder
-from onnxferry_cli.output.text import file_size
 
 
 @click.command("bundle")

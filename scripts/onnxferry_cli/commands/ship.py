@@ -23,6 +23,9 @@ def command(
     force: bool,
     target: str,
     max_drop: float,
+    max_latency: float,
+    max_size: float,
+    teacher: str | None,
     **options: Any,
 ) -> None:
     """Train, export, benchmark and report: from labelled images to a model folder.
@@ -36,6 +39,7 @@ def command(
         from onnxferry_train import TrainingOptions  # First, so that the advice names the extra that has everything.
 
         # isort: split
+        from onnxferry_bench.budget import Budget
         from onnxferry_bench.shipping import ship
     from onnxferry_cli.output import views
     from onnxferry_cli.output.console import showing_progress
@@ -48,12 +52,15 @@ def command(
         force=force,
         resume=resume,
         max_drop=max_drop,
+        budget=Budget(max_latency, max_size),
+        teacher=teacher,
         stage=showing_progress,
         on_trained=lambda checkpoint: views.show_training(checkpoint, run),
         on_exported=lambda result: views.show_files(result.model, f"Exported to {result.folder}"),
     )
     if shipped:
         views.show_comparison(shipped.comparison)
+        views.show_choice(shipped)
         folder = shipped.model_folder
         print(f"The model to hand on is {folder}, and the report is {shipped.report}. Next, try:")
         print(f"  {_program()} evaluate {quoted(folder)} {data_arguments(data, data_dir)}")

@@ -1,15 +1,28 @@
+import math
 from pathlib import Path
 from typing import Any
 
 import click
 
+from onnxferry.model.variants import MAX_DROP
+from onnxferry.system.ort import onnxruntime
 from onnxferry_cli.options import new_folder, training_options
 from onnxferry_cli.output.text import quoted
 
 
 @click.command("train")
 @training_options
-def command(data: str, out: Path | None, data_dir: Path | None, resume: bool, force: bool, **options: Any) -> None:
+def command(
+    data: str,
+    out: Path | None,
+    data_dir: Path | None,
+    resume: bool,
+    force: bool,
+    max_latency: float,
+    max_size: float,
+    teacher: str | None,
+    **options: Any,
+) -> None:
     """Train a model, and save its checkpoint in a run folder.
 
     DATA is fashion-sample (the default), fashion-mnist, mnist, a folder of IDX files, a folder with a
@@ -20,7 +33,16 @@ def command(data: str, out: Path | None, data_dir: Path | None, resume: bool, fo
     from onnxferry_cli.output.views import show_training
     from onnxferry_train import TrainingOptions, train
     from onnxferry_train.engine.distributed import is_secondary_rank
+    from onnxferry_train.run import AS_PLANNED
 
+    method = AS_PLANNED
+    if (
+        teacher is not None or min(max_latency, max_size) < math.inf
+    ):  # Only these need the exporter, which is slow to load.
+        onnxruntime()
+        from onnxferry_bench.budget import Budget, method_for
+
+        method = method_for(TrainingOptions(**options), Budget(max_latency, max_size), teacher, MAX_DROP)
     with showing_progress() as progress:
         checkpoint = train(
             data,
@@ -30,6 +52,7 @@ def command(data: str, out: Path | None, data_dir: Path | None, resume: bool, fo
             force=force,
             resume=resume,
             progress=progress,
+            method=method,
         )
     if not is_secondary_rank():
         show_training(checkpoint, run)

@@ -21,9 +21,3 @@ def print_json(value: object) -> None:
 
 def percent(share: float | None, decimals: int = 2) -> str:
     return "-" if share is None else f"{share:.{decimals}%}"
-
-
-def file_size(count: int | None) -> str:
-    if count is None:
-        return "-"
-    return f"{count / 1e3:.0f} kB" if count < 1e6 else f"{count / 1e6:.1f} MB"

@@ -7,12 +7,14 @@ from onnxferry.model.folder import ExportedModel
 from onnxferry.model.variants import MAX_DROP
 from onnxferry.system.terminal import printable
 from onnxferry.system.timing import readable
+from onnxferry.system.units import file_size
 from onnxferry_bench import Comparison, Evaluation, Result
 from onnxferry_bench.results import format_ratio
 from onnxferry_cli.output.console import print_table
-from onnxferry_cli.output.text import file_size, percent
+from onnxferry_cli.output.text import percent
 
 if TYPE_CHECKING:
+    from onnxferry_bench.shipping import Shipped
     from onnxferry_train import Checkpoint
 
 _MOST_CLASSES_SHOWN = 20
@@ -28,7 +30,35 @@ def show_training(checkpoint: "Checkpoint", run: Path) -> None:
             f"Trained {checkpoint.spec.name} for {len(history)} epoch{'s' * (len(history) > 1)} in {seconds:.0f} s, "
             f"and kept epoch {kept.number} in {run}: loss {kept.loss:.3f}{validation}."
         ),
-        end="\n\n",
+    )
+    print(*(printable(choice) for choice in checkpoint.choices), sep="\n", end="\n\n" if checkpoint.choices else "\n")
+    if checkpoint.candidates:
+        rows = [
+            (
+                row.description,
+                row.role,
+                row.precision,
+                readable(row.seconds),
+                file_size(row.file_bytes),
+                percent(row.accuracy, 1),
+            )
+            for row in checkpoint.candidates
+        ]
+        print_table("Candidates", ("", "", "", "One image", "Size", "Validation accuracy"), rows, left=(0, 1, 2))
+
+
+def show_choice(shipped: "Shipped") -> None:
+    """What runs, what it costs, and how to ask for less."""
+    default, cost = shipped.comparison.default, shipped.cost
+    assert default
+    seconds = cost.seconds if cost else None if shipped.comparison.timing_failure else default.timing(1).p50
+    time = f"{readable(seconds)} an image on {default.device}, " if seconds else ""
+    advice = "--max-latency or --max-size"
+    if seconds:
+        advice = f"a budget such as --max-latency {float(f'{1e3 * seconds / 2:.1g}'):g}ms, or --max-size"
+    print(
+        f"Chose {shipped.checkpoint.spec.description}, in {default.precision}: {time}{file_size(default.file_bytes)}. "
+        f"For something faster or smaller, give {advice}."
     )
 
 

@@ -4,12 +4,13 @@ from support import noise
 from support.networks import Network
 
 from onnxferry_export.graph.editing import clean_up, constant, nodes
+from onnxferry_export.graph.head import find_head
 from onnxferry_export.graph.layers import find_stem, layers
 from onnxferry_export.graph.patches import sample_patches
 from onnxferry_export.graph.running import activation_ranges, head_features
 from onnxferry_export.quantization.gptq import LEVELS, gptq_round
 from onnxferry_export.quantization.quantizer import quantize, ranges_from
-from onnxferry_export.quantization.refit_head import find_head, refit_head
+from onnxferry_export.quantization.refit_head import refit_head
 
 
 @pytest.mark.parametrize(("group", "kernel"), [(1, 3), (24, 5), (2, 3)])

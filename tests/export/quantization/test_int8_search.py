@@ -41,7 +41,7 @@ def offered(monkeypatch):
             return lambda images: logits[images[:, 0, 0]]
 
         pruner = SimpleNamespace(schedule=lambda *limits: [PruningPlan({"depth": depth}) for depth in depths])
-        builder = SimpleNamespace(build=build, pruner=pruner, stages=4, fastest_stem=lambda: "float")
+        builder = SimpleNamespace(build=build, pruner=pruner, stages=4, fastest_stem="float")
         monkeypatch.setattr(int8_search, "Int8Builder", lambda *arguments: builder)
         monkeypatch.setattr(int8_search, "to_bytes", lambda model: model)
         monkeypatch.setattr(int8_search, "cpu_runner", runner)

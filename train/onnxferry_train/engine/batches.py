@@ -36,9 +36,9 @@ class Batches:
     def normalise(self, images: torch.Tensor) -> torch.Tensor:
         return ((images - self._mean) / self._std).contiguous(memory_format=torch.channels_last)
 
-    def in_order(self) -> Iterator[torch.Tensor]:
-        """Every image, normalised and not augmented."""
+    def in_order(self, first: int = 0) -> Iterator[torch.Tensor]:
+        """Every image from `first` on, normalised and not augmented."""
         # A CPU is fastest while a batch's activations fit its cache.
         size = min(256, max(1, batch_rows(self._store.shape) // (3 if self._device.type == "cpu" else 1)))
-        for start in range(0, len(self), size):
+        for start in range(first, len(self), size):
             yield self.normalise(self.images(np.arange(start, min(start + size, len(self)))))

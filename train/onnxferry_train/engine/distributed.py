@@ -42,6 +42,10 @@ class DistributedContext:
             distributed.all_reduce(values)
         return values
 
+    def agreed(self, decision: bool) -> bool:
+        """The main rank's decision. Devices round differently, and ranks that parted ways would hang."""
+        return bool(self.total(torch.tensor(int(decision and self.is_main_rank), device=self.device)))
+
     def broadcast_buffers(self, module: nn.Module) -> None:
         """Take the leader's batch norm statistics, so that all score alike and stop together."""
         if self.size > 1:

@@ -11,13 +11,12 @@ from torch import nn
 from onnxferry.arrays import Indices
 from onnxferry.errors import OnnxFerryError
 from onnxferry.model.tasks import Task
-from onnxferry.system.progress import Progress
 from onnxferry_train.checkpoint import Epoch
 from onnxferry_train.engine.augment import augment
 from onnxferry_train.engine.batches import Batches
 from onnxferry_train.engine.class_weights import rarity_weights
 from onnxferry_train.engine.devices import has_fast_bf16
-from onnxferry_train.engine.distributed import DistributedContext
+from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.engine.state import TrainingState
 from onnxferry_train.recipes import Recipe
 
@@ -25,6 +24,9 @@ _WARM_UP = 0.05
 _AUGMENTED = 0.85  # The last steps see the images as they will be at run time.
 _LEAST_PATIENCE = 8
 _STEPS_PER_REPORT = 10
+
+Objective = Callable[[torch.Tensor, Indices], tuple[torch.Tensor, torch.Tensor]]
+"""From a module's outputs for some rows, to their logits and each one's loss."""
 
 
 class TrainingError(OnnxFerryError):
@@ -37,13 +39,12 @@ def fit(
     training: Batches,
     validation: Batches,
     recipe: Recipe,
-    seed: int,
-    context: DistributedContext,
+    job: TrainingJob,
     after_epoch: Callable[[TrainingState], None],
-    progress: Progress,
+    objective: Objective | None = None,
 ) -> None:
     """Train from wherever `state` is, and leave the best epoch's weights in its module."""
-    module, device = state.module, training.targets.device
+    module, device, context, progress = state.module, training.targets.device, job.context, job.progress
     forward = context.wrap(module)
     steps = math.ceil(len(training) / recipe.batch_size)
     class_weights = rarity_weights(training.targets) if recipe.weights_rare_classes else None
@@ -52,7 +53,7 @@ def fit(
     while len(state.history) < recipe.epochs and not _has_stalled(state, recipe):
         epoch, start = len(state.history), time.perf_counter()
         # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
-        generator = np.random.default_rng([seed, epoch])
+        generator = np.random.default_rng([job.seed, epoch])
         torch.manual_seed(int(generator.integers(2**62)) + context.rank)
         order = generator.permutation(len(training)) if recipe.shuffle else np.arange(len(training))
         totals = torch.zeros(3, device=device)
@@ -65,9 +66,12 @@ def fit(
             images, targets = training.images(rows), training.targets[rows]
             images = training.normalise(augment(images, recipe.augment if done < _AUGMENTED else ()))
             with bf16:
-                logits = forward(images)
+                logits = forward(images).float()
+            if objective:
+                logits, losses = objective(logits, rows)
+            else:
+                losses = task.losses(logits, targets, recipe.label_smoothing)
             # Weighted by image, since weights inside the loss would also smooth every label towards the rare classes.
-            losses = task.losses(logits.float(), targets, recipe.label_smoothing)
             loss = (losses if class_weights is None else losses * class_weights[targets]).mean()
             module.zero_grad()
             loss.backward()
@@ -101,12 +105,16 @@ def fit(
 
 
 @torch.no_grad()
+def logits_of(module: nn.Module, batches: Batches) -> torch.Tensor:
+    module.eval()
+    return torch.cat([module(images) for images in batches.in_order()])
+
+
 def score(module: nn.Module, task: Task, batches: Batches) -> tuple[float, float, float] | tuple[None, None, None]:
     """Loss, accuracy and balanced accuracy, in eval mode."""
     if not len(batches):
         return None, None, None
-    module.eval()
-    logits, targets = torch.cat([module(images) for images in batches.in_order()]), batches.targets
+    logits, targets = logits_of(module, batches), batches.targets
     answers, truth = task.answers(logits).cpu().numpy(), targets.cpu().numpy()
     counts = task.class_counts(answers, truth, logits.shape[1])
     return task.losses(logits, targets).mean().item(), task.agreement(answers, truth), counts.balanced_accuracy

@@ -11,6 +11,12 @@ from onnxferry_train.recipes import Recipe
 _MUON_RATE = 0.05
 
 
+def freeze_early_layers(module: nn.Module, recipe: Recipe) -> None:
+    parameters = list(module.parameters())
+    for parameter in parameters[: int((recipe.frozen_share or 0) * len(parameters))]:
+        parameter.requires_grad_(False)
+
+
 def optimisers_for(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     if recipe.optimiser == "sgd":

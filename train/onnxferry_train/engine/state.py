@@ -66,7 +66,12 @@ class Saver:
     path: Path
     settings: dict[str, Any]
     enabled: bool
+    resumes: bool
     _saved_at: float = -math.inf
+
+    def restore(self, state: TrainingState) -> None:
+        if self.resumes and self.path.exists():
+            state.restore(self.path, self.settings)
 
     def __call__(self, state: TrainingState) -> None:
         if self.enabled and time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:

@@ -10,6 +10,7 @@ from onnxferry.errors import require_choice
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.model.tasks import SINGLE_LABEL, Task
 from onnxferry_train.models.compact import Compact
+from onnxferry_train.models.head import give_prototypes
 from onnxferry_train.models.pretrained import LIBRARIES, find_pretrained, is_pretrained
 from onnxferry_train.models.tutorials import FashionCnn, LeNet
 
@@ -37,13 +38,25 @@ class ModelSpec:
     labels: tuple[str, ...]
     preprocessing: Preprocessing
     options: dict[str, Any] = field(default_factory=dict)
+    prototypes: int = 0
+    """How many its head has, for the outlier score."""
     task: ClassVar[Task] = SINGLE_LABEL
+
+    @property
+    def description(self) -> str:
+        layers = self.options.get("layers")
+        width = f" of {'-'.join(str(layer[0]) for layer in layers)} channels" if layers else ""
+        return "{}{} at {}x{}".format(self.name, width, *self.preprocessing.size)
 
     def build(self) -> nn.Module:
         """The model, with random weights."""
         if is_pretrained(self.name):
-            return find_pretrained(self.name).build(len(self.labels), self.preprocessing, **self.options)
-        return architecture(self.name).build(len(self.labels), self.preprocessing.shape, **self.options)
+            module = find_pretrained(self.name).build(len(self.labels), self.preprocessing, **self.options)
+        else:
+            module = architecture(self.name).build(len(self.labels), self.preprocessing.shape, **self.options)
+        if self.prototypes:
+            give_prototypes(module, self.prototypes)
+        return module
 
 
 def architecture(name: str) -> Architecture:

@@ -6,13 +6,14 @@ import torch
 from torch import nn
 
 Layer = Sequence[int]
-"""(output channels, kernel size, stride)."""
+"""(output channels, kernel size, stride), and then the side of a max-pooling window if it has one."""
 
 LAYERS: dict[str, list[Layer]] = {
+    "least": [(8, 4, 2), (16, 3, 2), (16, 3, 2)],
     "tiny": [(16, 4, 2), (32, 3, 2), (64, 3, 2)],
     "fast": [(16, 4, 2), (32, 3, 2), (32, 3, 1), (64, 3, 2)],
     "default": [(32, 4, 2), (32, 3, 1), (64, 3, 2), (64, 3, 2)],
-    "best": [(48, 4, 2), (48, 3, 1), (64, 3, 1), (96, 3, 2), (96, 3, 1), (128, 3, 2)],
+    "best": [(48, 3, 1, 2), (64, 3, 1), (128, 3, 1, 2), (128, 3, 1), (192, 3, 1, 2)],
 }
 _LARGEST_MAP = 8
 
@@ -20,7 +21,7 @@ _LARGEST_MAP = 8
 def layers_for(width: str, size: tuple[int, int]) -> list[Layer]:
     """One of `LAYERS`, with more halving steps for images above 32 pixels."""
     layers = list(LAYERS[width])
-    side = max(size) / 2 ** sum(stride == 2 for _, _, stride in layers)
+    side = max(size) / 2 ** sum(2 in layer[2:] for layer in layers)
     while side > _LARGEST_MAP:
         layers.append((min(128, layers[-1][0] + 32), 3, 2))
         side /= 2
@@ -32,11 +33,15 @@ class Compact(nn.Module):
         super().__init__()
         height, width, channels = shape
         self.features = nn.Sequential()
-        for outputs, kernel, stride in layers or layers_for("default", (height, width)):
+        for outputs, kernel, stride, *pooling in layers or layers_for("default", (height, width)):
             kernel = min(kernel, height + 2, width + 2)
             convolution = nn.Conv2d(channels, outputs, kernel, stride, padding=1, bias=False)
-            self.features.extend([convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)])
+            self.features.append(convolution)
             height, width = ((side + 2 - kernel) // stride + 1 for side in (height, width))
+            if pooling and min(height, width) >= pooling[0]:
+                self.features.append(nn.MaxPool2d(pooling[0]))
+                height, width = height // pooling[0], width // pooling[0]
+            self.features.extend([nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)])
             channels = outputs
         # No global pooling: where a mark is can be the whole of the label.
         self.head = nn.Linear(channels * height * width, classes)

@@ -65,6 +65,9 @@ class TorchvisionModel(PublishedModel):
             crop_fraction=min(1.0, preset.crop_size[0] / preset.resize_size[0]),
         )
 
+    def weights_address(self) -> str:
+        return str(self._weights.url)
+
     def options_for_training(self) -> dict[str, Any]:
         return {"linear_head": True}
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, ClassVar
 
+import torch
 from torch import nn
 
 from onnxferry.errors import DownloadError, OnnxFerryError, SettingError, first_line
@@ -43,6 +44,14 @@ class PublishedModel(ABC):
         """The name of the layer that new classes replace."""
         return head_of(module)[0]
 
+    @abstractmethod
+    def weights_address(self) -> str:
+        """Where a person can fetch its weights."""
+
+    def adapt(self, weights: dict[str, torch.Tensor], module: nn.Module) -> dict[str, torch.Tensor]:
+        """`weights`, made to suit the module's image size."""
+        return weights
+
     def options_for_training(self) -> dict[str, Any]:
         """For `build`. A checkpoint stores them."""
         return {}
@@ -61,6 +70,6 @@ class PublishedModel(ABC):
             raise
         except Exception as error:  # Each library and its HTTP client has errors of its own.
             raise DownloadError(
-                f"Cannot get {self.name}: {first_line(error)}. Without a network, give its weights with "
-                "--weights FILE, or train --model compact."
+                f"Cannot get the weights of {self.name}: {first_line(error)}. Without a network, fetch "
+                f"{self.weights_address()} elsewhere and give it with --weights FILE, or train --model compact."
             ) from error

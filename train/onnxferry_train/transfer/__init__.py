@@ -1,1 +1,1 @@
-"""What is fitted on a model's features: a new head, and the outlier score."""
+"""What is fitted on a model's features: a new head, the outlier score, and a student."""

@@ -1,10 +1,12 @@
 """What a model's head reads for each image."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import nn
 
+from onnxferry.system.progress import Progress
+from onnxferry_train.engine.batches import Batches
 from onnxferry_train.engine.devices import has_fast_bf16
 from onnxferry_train.models.head import head_of
 
@@ -23,4 +25,15 @@ def features_of(module: nn.Module, batches: Iterable[torch.Tensor]) -> torch.Ten
     with head.register_forward_pre_hook(keep), torch.autocast(device.type, torch.bfloat16, has_fast_bf16(device)):
         for images in batches:
             module(images)
-    return torch.cat(parts)
+    return torch.cat(parts) if parts else head.weight.new_zeros(0, head.weight.shape[1])
+
+
+def reported(
+    batches: Batches, progress: Progress, task: str = "Computing features", start: int = 0
+) -> Iterator[torch.Tensor]:
+    """The images from `start` on."""
+    done = 0
+    for images in batches.in_order(start):
+        progress(task, done, len(batches) - start)
+        yield images
+        done += len(images)

@@ -10,27 +10,32 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from onnxferry.image.preprocessing import Preprocessing
 from onnxferry_train.engine.batches import Batches
 from onnxferry_train.models.head import head_of
 from onnxferry_train.transfer.features import features_of
 from onnxferry_train.transfer.linear import fit_linear
+from onnxferry_train.transfer.scenes import collage, page
 
 _PIXELS = 48 * 224 * 224
 _MOST_IMAGES = 2400
 _BATCH = 28
+_IMAGES_PER_SCENE = 3
 
 
 @torch.no_grad()
-def add_outlier_score(module: nn.Module, training: Batches, seed: int) -> None:
+def add_outlier_score(module: nn.Module, training: Batches, preprocessing: Preprocessing, seed: int) -> None:
     torch.manual_seed(seed)
     head = head_of(module)[1]
     area = training.images(np.arange(1))[0, 0].numel()
     rows = np.random.default_rng(0).permutation(len(training))[: min(_MOST_IMAGES, max(_BATCH, _PIXELS // area))]
     groups = np.array_split(rows, max(1, len(rows) // _BATCH))
     real = features_of(module, (training.normalise(training.images(group)) for group in groups))
-    outliers = features_of(module, (training.normalise(synthetic_outliers(training.images(group))) for group in groups))
-    is_real = torch.arange(2 * len(real), device=real.device) < len(real)
-    weight, bias = fit_linear(torch.cat([real, outliers]), is_real.long(), 2, inverse_l2=1)
+    made = [synthetic_outliers(training.images(group)) for group in groups]
+    made += _scenes(len(rows) // _IMAGES_PER_SCENE, preprocessing, seed).to(real.device).split(_BATCH)
+    outliers = features_of(module, map(training.normalise, made))
+    is_real = torch.arange(len(real) + len(outliers), device=real.device) < len(real)
+    weight, bias = fit_linear(torch.cat([real, outliers]), is_real.long(), 2, inverse_l2=3)
     head.weight += (weight[1] - weight[0]).view(1, *head.weight.shape[1:])
     if head.bias is not None:
         head.bias += bias[1] - bias[0]
@@ -39,6 +44,13 @@ def add_outlier_score(module: nn.Module, training: Batches, seed: int) -> None:
 def synthetic_outliers(images: torch.Tensor) -> torch.Tensor:
     """One generated image for each real one: clouds, blots, strokes, blanks, and scrambles of the real ones."""
     return torch.stack([_KINDS[index % len(_KINDS)](images, index) for index in range(len(images))])
+
+
+def _scenes(count: int, preprocessing: Preprocessing, seed: int) -> torch.Tensor:
+    """Brought to the model's size as a user's pictures are: the centred style makes an object of anything."""
+    random = np.random.default_rng(seed)
+    pixels = [preprocessing.apply((page, page, collage)[index % 3](random)) for index in range(max(1, count))]
+    return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2) / 255
 
 
 def _clouds(images: torch.Tensor, index: int, finest: float = 1.0) -> torch.Tensor:

@@ -1,0 +1,53 @@
+"""The whole of `onnxferry ship` on the photos, by each recipe and for budgets that a peer's latency sets."""
+
+import subprocess
+import time
+from functools import cache
+
+from figures.training import plain_fine_tune
+from figures.workbench import Workbench, print_header, print_row
+from onnxferry import Classifier
+from onnxferry.system.processes import python_command, python_environment
+from onnxferry.system.timing import readable
+from onnxferry.system.units import file_size
+from onnxferry_bench import compare, evaluate
+from onnxferry_bench.budget.limits import measure
+from onnxferry_train import load_checkpoint
+
+RECIPES = ("fast", "default", "best")
+SHARES_OF_THE_PEER = {"half": 0.5, "full": 1}
+
+
+def peers_latency(bench: Workbench) -> float:
+    """MobileNetV3-Large's, under OpenVINO with NNCF."""
+    subject = bench.subject("mobilenetv3")
+    found = compare(subject.module, subject.model, subject.data, provider="cpu", batch_sizes=[1], peers=True)
+    return min(result.timing(1).p50 for result in found.results if "NNCF" in result.name)
+
+
+def report(bench: Workbench) -> None:
+    rows, peer = bench.rows([*RECIPES, *SHARES_OF_THE_PEER]), cache(lambda: peers_latency(bench))
+    if "default" in rows:
+        print(f"The plain five-epoch fine-tune takes {plain_fine_tune(bench.flowers):.0f} s.\n")
+    print_header("Options", "Model", "Runs in", "Accuracy", "One image", "Size", "Time")
+    for row in rows:
+        options = (
+            ["--recipe", row]
+            if row in RECIPES
+            else ["--max-latency", f"{1e6 * SHARES_OF_THE_PEER[row] * peer():.0f}us"]
+        )
+        run = bench.work / f"ship-{row}"
+        command = [*python_command("onnxferry_cli"), "ship", str(bench.flowers), "--out", str(run), "--force", *options]
+        start = time.perf_counter()
+        with (bench.work / f"ship-{row}.log").open("wb") as log:
+            subprocess.run(command, stdout=log, stderr=log, env=python_environment(), check=True)
+        seconds, classifier = time.perf_counter() - start, Classifier(run, "cpu")
+        cost, accuracy = measure(classifier.model), evaluate(classifier, bench.flowers).accuracy
+        cells = (
+            cost.precision,
+            f"{accuracy:.1%}",
+            readable(cost.seconds),
+            file_size(cost.file_bytes),
+            f"{seconds:.0f} s",
+        )
+        print_row(" ".join(options), load_checkpoint(run).spec.description, *cells)

@@ -1,0 +1,91 @@
+"""Train and measure candidates, and keep the list of all that were tried."""
+
+import copy
+from dataclasses import dataclass, replace
+
+from onnxferry.model.folder import ExportedModel
+from onnxferry_bench.budget.limits import Budget, Cost, measure, measure_against
+from onnxferry_bench.budget.screening import Student
+from onnxferry_export.trial import gated_files
+from onnxferry_train import Checkpoint, TrainingOptions
+from onnxferry_train.checkpoint import Candidate, Stage
+from onnxferry_train.engine.job import TrainingJob
+from onnxferry_train.engine.loop import score
+from onnxferry_train.fitting import Fitted, finish, starting_module
+from onnxferry_train.models import ModelSpec
+from onnxferry_train.plan import has_small_images
+from onnxferry_train.students import student_recipe, views_for
+from onnxferry_train.transfer.distillation import Distiller, Fidelity, Teacher
+from onnxferry_train.transfer.probe import probe_batches, probe_samples
+
+_MOST_SMALL_IMAGES = 100_000
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A finished model, measured as it would ship."""
+
+    checkpoint: Checkpoint
+    cost: Cost
+    row: Candidate
+
+
+class Candidates:
+    def __init__(self, teacher: Fitted, options: TrainingOptions, max_drop: float, job: TrainingJob) -> None:
+        self._teacher, self._options, self._max_drop, self._job = teacher, options, max_drop, job
+        self.rows: list[Candidate] = []
+        self._trials: dict[str, float] = {}
+        samples, features, spec = probe_samples(job.data), teacher.features, teacher.checkpoint.spec
+        if has_small_images(job.data, options) and len(samples) < len(job.data.train):
+            samples, features = job.data.train.balanced(_MOST_SMALL_IMAGES), None
+        views = views_for(len(samples), spec, options.recipe)
+        self._distiller = Distiller(
+            Teacher(teacher.checkpoint.module, spec.preprocessing, features), samples, views, job
+        )
+
+    def teacher(self, exported: ExportedModel | None) -> Finalist:
+        """`exported` is its model folder, if that is all there is of it."""
+        fitted, checkpoint = self._teacher, self._teacher.checkpoint
+        if exported:
+            cost = measure(exported)
+            return Finalist(checkpoint, cost, self._note(checkpoint.spec, cost, _accuracy(fitted), "teacher"))
+        own = replace(checkpoint, module=copy.deepcopy(checkpoint.module))  # The students still need it as it is.
+        return self._finalist(replace(fitted, checkpoint=own), Budget(), "teacher")
+
+    def trial(self, student: Student) -> float:
+        """How far from the teacher a short distillation leaves it. That varies far less than an accuracy."""
+        spec = student.spec
+        if spec.description not in self._trials:
+            fitted, fidelity = self._student(spec, is_trial=True)
+            self._note(spec, student.cost, _accuracy(fitted), "trial")
+            self._trials[spec.description] = fidelity.divergence
+        return self._trials[spec.description]
+
+    def distilled(self, spec: ModelSpec, budget: Budget) -> tuple[Finalist, Fidelity]:
+        fitted, fidelity = self._student(spec, is_trial=False)
+        return self._finalist(fitted, budget, "distilled"), fidelity
+
+    def _student(self, spec: ModelSpec, is_trial: bool) -> tuple[Fitted, Fidelity]:
+        job, options, distiller = self._job, self._options, self._distiller
+        module = starting_module(spec, options.weights if options.model else None, job)
+        recipe, views = student_recipe(spec, options, job.data, distiller.images, distiller.views, is_trial)
+        title = f"{'Trying' if is_trial else 'Distilling into'} {spec.description}"
+        history = distiller.distil(module, spec, recipe.for_layers_of(module), views, title)
+        fitted = Fitted(Checkpoint(module, spec, history, len(history)), *probe_batches(spec, job))
+        return fitted, distiller.fidelity(module, spec)
+
+    def _finalist(self, fitted: Fitted, budget: Budget, stage: Stage) -> Finalist:
+        checkpoint = finish(fitted, self._job, is_for_npu=self._options.target == "ryzen-ai")
+        self._job.progress(f"Measuring {checkpoint.spec.description}", 0, 0)
+        model = gated_files(checkpoint.module, checkpoint.spec, self._job.data, self._max_drop)
+        cost = measure_against(budget, model)
+        gated = next(file for file in model.files if file.variant.precision == cost.precision).info.validation
+        return Finalist(checkpoint, cost, self._note(checkpoint.spec, cost, gated.accuracy if gated else None, stage))
+
+    def _note(self, spec: ModelSpec, cost: Cost, accuracy: float | None, stage: Stage) -> Candidate:
+        self.rows.append(Candidate(spec.description, cost.precision, cost.seconds, cost.file_bytes, accuracy, stage))
+        return self.rows[-1]
+
+
+def _accuracy(fitted: Fitted) -> float | None:
+    return score(fitted.checkpoint.module, fitted.checkpoint.spec.task, fitted.validation)[1]

@@ -1,0 +1,92 @@
+"""A budget, and what a file costs on this machine."""
+
+import logging
+import math
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+
+from onnxferry import Classifier
+from onnxferry.errors import OnnxFerryError
+from onnxferry.model.folder import ExportedModel
+from onnxferry.model.probes import probe_images
+from onnxferry.system.progress import silent
+from onnxferry.system.timing import readable, time_calls
+from onnxferry.system.units import file_size
+from onnxferry_bench.disturbance import Round
+from onnxferry_bench.harness.cpu_wait import with_wait_share
+from onnxferry_bench.harness.rounds import run_rounds
+from onnxferry_bench.results import Timing
+
+_WARM_UP_SECONDS, _SECONDS_PER_ROUND = 0.2, 0.08
+_ATTEMPTS = 3
+
+_log = logging.getLogger(__name__)
+
+
+class BudgetError(OnnxFerryError):
+    """No model meets the budget."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    precision: str
+    seconds: float
+    """For `logits` on one image."""
+    file_bytes: int
+
+    def __str__(self) -> str:
+        return f"{readable(self.seconds)} and {file_size(self.file_bytes)} in {self.precision}"
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float = math.inf
+    file_bytes: float = math.inf
+
+    def __bool__(self) -> bool:
+        return self != Budget()
+
+    def __str__(self) -> str:
+        parts = [readable(self.seconds)] if self.seconds < math.inf else []
+        return " and ".join([*parts, file_size(int(self.file_bytes))] if self.file_bytes < math.inf else parts)
+
+    def allows(self, cost: Cost) -> bool:
+        return self.used_by(cost) <= 1
+
+    def used_by(self, cost: Cost) -> float:
+        """The share of the tighter limit."""
+        return max(cost.seconds / self.seconds, cost.file_bytes / self.file_bytes)
+
+
+def measure(model: ExportedModel, provider: str = "cpu") -> Cost:
+    """Of the file that a `Classifier` picks."""
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = scratch if provider == "cpu" else None  # An accelerator may need minutes to compile.
+        with Classifier(model, provider, cache_dir=cache) as classifier:
+            call = partial(classifier.logits, probe_images(model.info.preprocessing.shape)[:1])
+            time_calls(call, _WARM_UP_SECONDS)
+            rounds = run_rounds(
+                [0], lambda _: Round(*with_wait_share(partial(time_calls, call, _SECONDS_PER_ROUND))), silent
+            )
+            file = next(file for file in model.files if file.info.kind == classifier.info.kind)
+    timing = Timing.of(1, rounds[0])
+    if timing.failure:
+        _log.warning("The machine seems busy, so a model may be taken for slower than it is: %s.", timing.failure)
+    return Cost(file.variant.precision, timing.p50, len(file.content))
+
+
+def measure_against(budget: Budget, model: ExportedModel, provider: str = "cpu") -> Cost:
+    """A miss is measured again, since other work only ever adds time."""
+    for _ in range(_ATTEMPTS):
+        cost = measure(model, provider)
+        if cost.seconds <= budget.seconds:
+            break
+    return cost
+
+
+def require_fit(budget: Budget, model: ExportedModel) -> Cost:
+    cost = measure_against(budget, model, "auto")
+    if not budget.allows(cost):
+        raise BudgetError(f"{model.folder} is written, but it takes {cost}, and the budget is {budget}.")
+    return cost

@@ -1,0 +1,124 @@
+"""Choose the model to ship from a teacher and its students."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from onnxferry.errors import SettingError
+from onnxferry_bench.budget.candidates import Candidates, Finalist
+from onnxferry_bench.budget.limits import Budget, BudgetError
+from onnxferry_bench.budget.screening import Screen
+from onnxferry_bench.budget.teachers import TrainedTeacher, load_teacher
+from onnxferry_train import Checkpoint, TrainingOptions
+from onnxferry_train.engine.job import TrainingJob
+from onnxferry_train.engine.state import Saver
+from onnxferry_train.fitting import fit_model
+from onnxferry_train.plan import Plan, has_small_images, make_plan
+from onnxferry_train.run import AS_PLANNED, Method
+from onnxferry_train.students import families
+from onnxferry_train.transfer.paired import MARGIN
+
+_MOST_ROUNDS = 3
+_WORTH_A_STUDENT = 1.2
+"""How many times as fast as its teacher."""
+
+_log = logging.getLogger(__name__)
+
+
+def method_for(options: TrainingOptions, budget: Budget, teacher: str | None, max_drop: float) -> Method:
+    """How `train` is to come by its model."""
+    if not budget and teacher is None:
+        return AS_PLANNED
+    if options.recipe == "tutorial":
+        raise SettingError("The tutorial recipe trains one model in one way, so it takes no budget and no teacher.")
+    trained = None if teacher is None else load_teacher(teacher)
+    search = _Search(options, budget, teacher, trained, max_drop)
+    settings = {"budget": repr(budget), "teacher": trained.identity if trained else teacher}
+    return Method(search.run, settings, lambda data: [trained.seen(data)] if trained else [])
+
+
+@dataclass(frozen=True)
+class _Search:
+    options: TrainingOptions
+    budget: Budget
+    teacher_name: str | None
+    trained: TrainedTeacher | None
+    max_drop: float
+
+    def run(self, _plan: Plan, job: TrainingJob, saver: Saver) -> Checkpoint:
+        if job.context.size > 1:
+            raise SettingError("A budget or a teacher needs timings of an idle machine: run it without torchrun.")
+        plan, screen = self._teachers_plan(job), Screen(families(job.data, self.options), job)
+        screen.weights[self.options.model or plan.spec.name] = self.options.weights
+        if self.budget:
+            screen.require_possible(self.budget)
+            if self.trained or not (self._may_ship_teacher and screen.fits(plan.spec, self.budget)):
+                screen.students(self.budget)  # Now, so that a failure costs no training.
+        fitted = self.trained.for_classes_of(job) if self.trained else fit_model(plan, job, saver)
+        candidates = Candidates(fitted, self.options, self.max_drop, job)
+        teacher = candidates.teacher(self.trained.exported if self.trained else None)
+        if not self.budget:
+            winner, reason = self._fastest_match(teacher, screen, candidates)
+        elif self._may_ship_teacher and self.budget.allows(teacher.cost):
+            winner, reason = teacher, f"It fits in {self.budget} as it is, so no student was needed."
+        else:
+            winner = self._most_accurate(screen, candidates)
+            reason = f"It is the most accurate model that was found to fit in {self.budget}."
+        choices = [reason, *(teacher.checkpoint.choices if winner is teacher else [_about(teacher)])]
+        rows = [replace(row, is_chosen=row is winner.row) for row in candidates.rows]
+        return replace(winner.checkpoint, choices=choices, candidates=rows)
+
+    @property
+    def _may_ship_teacher(self) -> bool:
+        options, is_only_exported = self.options, bool(self.trained and self.trained.exported)
+        is_another_size = options.size and self.teacher_name
+        return not (options.model or is_another_size or options.target == "ryzen-ai" or is_only_exported)
+
+    def _teachers_plan(self, job: TrainingJob) -> Plan:
+        """`--model` is the student, and takes `--size`, `--epochs` and `--weights` with it."""
+        options, model = self.options, None if self.trained else self.teacher_name
+        if options.model:
+            size = options.size if has_small_images(job.data, options) else None
+            options = replace(options, size=size, epochs=None, weights=None)
+        return make_plan(job.data, replace(options, model=model, size=None if model else options.size, target="any"))
+
+    def _most_accurate(self, screen: Screen, candidates: Candidates) -> Finalist:
+        for _ in range(_MOST_ROUNDS):
+            students = screen.students(self.budget)
+            spec = (min(students, key=candidates.trial) if len(students) > 1 else students[0]).spec
+            finalist, _ = candidates.distilled(spec, self.budget)
+            if self.budget.allows(finalist.cost):
+                return finalist
+            _log.warning("%s takes %s once it is trained, so another is tried.", spec.description, finalist.cost)
+            screen.correct(spec, finalist.cost)
+        raise BudgetError(f"{_MOST_ROUNDS} models were over {self.budget} once trained. Is the machine busy?")
+
+    def _fastest_match(self, teacher: Finalist, screen: Screen, candidates: Candidates) -> tuple[Finalist, str]:
+        """By bisection, on the assumption that a slower student is more accurate."""
+        students = screen.usual_students()
+        if self._may_ship_teacher:
+            students = [each for each in students if _WORTH_A_STUDENT * each.cost.seconds < teacher.cost.seconds]
+        matches, misses = [], []
+        while students:
+            middle = (len(students) - 1) // 2
+            finalist, fidelity = candidates.distilled(students[middle].spec, self.budget)
+            lost = max(fidelity.accuracy_lost, (teacher.row.accuracy or 0) - (finalist.row.accuracy or 0))
+            if round(lost, 6) <= MARGIN:
+                matches.append(finalist)
+                students = students[:middle]
+            else:
+                misses.append((lost, finalist))
+                students = students[middle + 1 :]
+        if matches:
+            fastest = min(matches, key=lambda match: match.cost.seconds)
+            return fastest, "It is the fastest student that came within a point of its teacher."
+        if self._may_ship_teacher:
+            return teacher, "No faster student came within a point of the teacher, so this is the teacher itself."
+        return min(misses, key=lambda miss: miss[0])[
+            1
+        ], "No student came within a point of the teacher; this is the nearest."
+
+
+def _about(teacher: Finalist) -> str:
+    accuracy = teacher.row.accuracy
+    right = "" if accuracy is None else f", and gets {accuracy:.1%} of the validation images right"
+    return f"Its teacher, {teacher.row.description}, takes {teacher.cost}{right}."
