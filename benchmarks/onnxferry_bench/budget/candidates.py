@@ -3,8 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 
-from onnxferry.model.folder import ExportedModel
-from onnxferry_bench.budget.limits import Budget, Cost, measure, measure_against
+from onnxferry_bench.budget.limits import Cost, best_of_a_few
 from onnxferry_bench.budget.screening import Student
 from onnxferry_export.trial import gated_files
 from onnxferry_train import Checkpoint, TrainingOptions
@@ -43,14 +42,13 @@ class Candidates:
             Teacher(teacher.checkpoint.module, spec.preprocessing, features), samples, views, job
         )
 
-    def teacher(self, exported: ExportedModel | None) -> Finalist:
-        """`exported` is its model folder, if that is all there is of it."""
+    def teacher(self, cost: Cost | None) -> Finalist:
+        """With its `cost`, if that is known and it will not be shipped."""
         fitted, checkpoint = self._teacher, self._teacher.checkpoint
-        if exported:
-            cost = measure(exported)
+        if cost:
             return Finalist(checkpoint, cost, self._note(checkpoint.spec, cost, _accuracy(fitted), "teacher"))
         own = replace(checkpoint, module=copy.deepcopy(checkpoint.module))  # The students still need it as it is.
-        return self._finalist(replace(fitted, checkpoint=own), Budget(), "teacher")
+        return self._finalist(replace(fitted, checkpoint=own), "teacher")
 
     def trial(self, student: Student) -> float:
         """How far from the teacher a short distillation leaves it. That varies far less than an accuracy."""
@@ -61,9 +59,9 @@ class Candidates:
             self._trials[spec.description] = fidelity.divergence
         return self._trials[spec.description]
 
-    def distilled(self, spec: ModelSpec, budget: Budget) -> tuple[Finalist, Fidelity]:
+    def distilled(self, spec: ModelSpec) -> tuple[Finalist, Fidelity]:
         fitted, fidelity = self._student(spec, is_trial=False)
-        return self._finalist(fitted, budget, "distilled"), fidelity
+        return self._finalist(fitted, "distilled"), fidelity
 
     def _student(self, spec: ModelSpec, is_trial: bool) -> tuple[Fitted, Fidelity]:
         job, options, distiller = self._job, self._options, self._distiller
@@ -74,11 +72,11 @@ class Candidates:
         fitted = Fitted(Checkpoint(module, spec, history, len(history)), *probe_batches(spec, job))
         return fitted, distiller.fidelity(module, spec)
 
-    def _finalist(self, fitted: Fitted, budget: Budget, stage: Stage) -> Finalist:
+    def _finalist(self, fitted: Fitted, stage: Stage) -> Finalist:
         checkpoint = finish(fitted, self._job, is_for_npu=self._options.target == "ryzen-ai")
         self._job.progress(f"Measuring {checkpoint.spec.description}", 0, 0)
         model = gated_files(checkpoint.module, checkpoint.spec, self._job.data, self._max_drop)
-        cost = measure_against(budget, model)
+        cost = best_of_a_few(model)
         gated = next(file for file in model.files if file.variant.precision == cost.precision).info.validation
         return Finalist(checkpoint, cost, self._note(checkpoint.spec, cost, gated.accuracy if gated else None, stage))
 

@@ -76,17 +76,13 @@ def measure(model: ExportedModel, provider: str = "cpu") -> Cost:
     return Cost(file.variant.precision, timing.p50, len(file.content))
 
 
-def measure_against(budget: Budget, model: ExportedModel, provider: str = "cpu") -> Cost:
-    """A miss is measured again, since other work only ever adds time."""
-    for _ in range(_ATTEMPTS):
-        cost = measure(model, provider)
-        if cost.seconds <= budget.seconds:
-            break
-    return cost
+def best_of_a_few(model: ExportedModel, provider: str = "cpu") -> Cost:
+    """Other work, on this machine or its host, only ever adds time."""
+    return min((measure(model, provider) for _ in range(_ATTEMPTS)), key=lambda cost: cost.seconds)
 
 
 def require_fit(budget: Budget, model: ExportedModel) -> Cost:
-    cost = measure_against(budget, model, "auto")
+    cost = best_of_a_few(model, "auto")
     if not budget.allows(cost):
         raise BudgetError(f"{model.folder} is written, but it takes {cost}, and the budget is {budget}.")
     return cost

@@ -10,7 +10,7 @@ from onnxferry.errors import DownloadError
 from onnxferry.model.folder import ExportedModel
 from onnxferry.model.probes import probe_images
 from onnxferry.system.storage import StrPath
-from onnxferry_bench.budget.limits import Budget, BudgetError, Cost, measure
+from onnxferry_bench.budget.limits import Budget, BudgetError, Cost, best_of_a_few, measure
 from onnxferry_export.trial import timing_files
 from onnxferry_train.engine.job import TrainingJob, on_cpu
 from onnxferry_train.fitting import starting_module
@@ -20,10 +20,10 @@ from onnxferry_train.models.pretrained import is_pretrained
 from onnxferry_train.students import Family
 from onnxferry_train.transfer.prototypes import prototype_counts
 
-HEADROOM = 0.9
+HEADROOM = 0.8
 """The share of the latency that a candidate may use, since the same file's time varies from minute to minute."""
 
-_ROOM_TO_REPEAT = 1.5  # So that the budget that an error names still does when it is timed again.
+_ROOM_TO_REPEAT = 1.6  # So that the budget that an error names still does when it is timed again.
 _SIZE_ACROSS_A_FAMILY, _AREA_IN_DOUBT = 1.1, 1.15
 _METADATA_BYTES = 2000  # That of the gate's figures and notes.
 
@@ -137,7 +137,8 @@ class Screen:
             head = give_prototypes(module, count)
             for tensor in (*head.parameters(), head.prototypes):
                 tensor.normal_(0, 0.1)
-        costs = [measure(ExportedModel((file,))) for file in timing_files(module, spec)]
+        *others, default = (ExportedModel((file,)) for file in timing_files(module, spec))
+        costs = [*map(measure, others), best_of_a_few(default)]
         return [replace(cost, file_bytes=cost.file_bytes + _METADATA_BYTES) for cost in costs]
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from onnxferry.errors import SettingError
 from onnxferry_bench.budget.candidates import Candidates, Finalist
-from onnxferry_bench.budget.limits import Budget, BudgetError
+from onnxferry_bench.budget.limits import Budget, BudgetError, Cost, best_of_a_few
 from onnxferry_bench.budget.screening import Screen
 from onnxferry_bench.budget.teachers import TrainedTeacher, load_teacher
 from onnxferry_train import Checkpoint, TrainingOptions
 from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.engine.state import Saver
 from onnxferry_train.fitting import fit_model
+from onnxferry_train.models import ModelSpec
 from onnxferry_train.plan import Plan, has_small_images, make_plan
 from onnxferry_train.run import AS_PLANNED, Method
 from onnxferry_train.students import families
@@ -55,7 +56,7 @@ class _Search:
                 screen.students(self.budget)  # Now, so that a failure costs no training.
         fitted = self.trained.for_classes_of(job) if self.trained else fit_model(plan, job, saver)
         candidates = Candidates(fitted, self.options, self.max_drop, job)
-        teacher = candidates.teacher(self.trained.exported if self.trained else None)
+        teacher = candidates.teacher(self._cost_of_unfit_teacher(fitted.checkpoint.spec, screen))
         if not self.budget:
             winner, reason = self._fastest_match(teacher, screen, candidates)
         elif self._may_ship_teacher and self.budget.allows(teacher.cost):
@@ -73,6 +74,12 @@ class _Search:
         is_another_size = options.size and self.teacher_name
         return not (options.model or is_another_size or options.target == "ryzen-ai" or is_only_exported)
 
+    def _cost_of_unfit_teacher(self, spec: ModelSpec, screen: Screen) -> Cost | None:
+        """None if it may be shipped, and so needs the gate."""
+        if self.trained:
+            return best_of_a_few(self.trained.exported) if self.trained.exported else None
+        return None if self._may_ship_teacher and (not self.budget or self.budget.allows(screen.cost(spec))) else screen.cost(spec)
+
     def _teachers_plan(self, job: TrainingJob) -> Plan:
         """`--model` is the student, and takes `--size`, `--epochs` and `--weights` with it."""
         options, model = self.options, None if self.trained else self.teacher_name
@@ -85,7 +92,7 @@ class _Search:
         for _ in range(_MOST_ROUNDS):
             students = screen.students(self.budget)
             spec = (min(students, key=candidates.trial) if len(students) > 1 else students[0]).spec
-            finalist, _ = candidates.distilled(spec, self.budget)
+            finalist, _ = candidates.distilled(spec)
             if self.budget.allows(finalist.cost):
                 return finalist
             _log.warning("%s takes %s once it is trained, so another is tried.", spec.description, finalist.cost)
@@ -100,7 +107,7 @@ class _Search:
         matches, misses = [], []
         while students:
             middle = (len(students) - 1) // 2
-            finalist, fidelity = candidates.distilled(students[middle].spec, self.budget)
+            finalist, fidelity = candidates.distilled(students[middle].spec)
             lost = max(fidelity.accuracy_lost, (teacher.row.accuracy or 0) - (finalist.row.accuracy or 0))
             if round(lost, 6) <= MARGIN:
                 matches.append(finalist)
