@@ -4,8 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import onnx_ir as ir
 from torch import nn
 
+from onnxferry.arrays import Pixels
 from onnxferry.data import Dataset
 from onnxferry.model.folder import ExportedModel, ModelFile
 from onnxferry.model.probes import probe_images
@@ -15,13 +17,17 @@ from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.fp32 import Fp32, Source, make_fp32, new_info
 from onnxferry_export.graph.finalize import finalize
-from onnxferry_export.graph.running import cpu_runner
+from onnxferry_export.graph.head import find_head
+from onnxferry_export.graph.running import cpu_runner, head_features
 from onnxferry_export.graph.work import Work
 from onnxferry_export.lossy_files import build_file, gate_for
 from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_export.quantization.token_int8 import is_mostly_token_layers, token_int8_candidates
 from onnxferry_export.verify.splits import make_splits
 from onnxferry_train.models import ModelSpec
+
+_IMAGES_TO_CHECK = 16
+_MOST_FEATURE_ERROR = 0.05  # Of their variance. A student is left with about ten times that.
 
 
 def timing_files(module: nn.Module, spec: ModelSpec) -> list[ModelFile]:
@@ -50,6 +56,16 @@ def gated_files(module: nn.Module, spec: ModelSpec, data: Dataset, max_drop: flo
         with suppress(LeftOutError):
             files.append(build_file("int8", inputs, is_asked_for=True))
     return ExportedModel((finalize(fp32.model, info), *files))
+
+
+def teacher_graph(module: nn.Module, spec: ModelSpec, images: Pixels) -> ir.Model:
+    """The fastest graph whose features are all but the module's."""
+    model = _fp32(module, spec).model
+    if not (is_mostly_token_layers(model) and find_head(model)):
+        return model
+    int8 = next(token_int8_candidates(model, images)).model
+    exact, rounded = (head_features(each, images[-_IMAGES_TO_CHECK:]) for each in (model, int8))
+    return int8 if np.var(rounded - exact) <= _MOST_FEATURE_ERROR * exact.var(axis=0).mean() else model
 
 
 def _fp32(module: nn.Module, spec: ModelSpec) -> Fp32:

@@ -23,7 +23,7 @@ class Backbone(NamedTuple):
 
 
 _BACKBONES = {
-    NPU_MODEL: Backbone(range(64, 289, 32), (96, 160, 224), 32_000),
+    NPU_MODEL: Backbone(range(64, 289, 32), (96, 160, 224), 36_000),
     "timm/mobilenetv2_100.ra_in1k": Backbone(range(96, 289, 32), (), 12_000),
     FAST_MODEL: Backbone(range(128, 289, 32), (224,), 12_000),
     "timm/mobilenetv3_small_050.lamb_in1k": Backbone(range(64, 289, 32), (), 40_000),
@@ -32,10 +32,10 @@ _BACKBONES = {
 _ANY_OTHER = Backbone(range(64, 289, 32), (96, 160, 224), 10_000)
 _COMPACT_SIDE_FOR_PHOTOS = 64
 
-_FROM_PRETRAINED = Recipe(1, 32, 3e-4, weight_decay=0.01, frozen_share=0.15)
+_FROM_PRETRAINED = Recipe(1, 32, 2e-4, optimiser="muon", weight_decay=0.01, frozen_share=0.15)
 _LENGTHS = {"fast": 0.25, "default": 1, "best": 3}
-_TRIAL_SHARE = 0.06
-_TEACHER_ROWS, _MOST_VIEWS, _MOST_EPOCHS = 9600, 64, 6
+_TRIAL_SHARE = 0.05
+_TEACHER_ROWS, _MOST_VIEWS, _MOST_EPOCHS = 25_200, 64, 4
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,27 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from onnxferry_bench.budget.graph_module import GraphModule
 from onnxferry_bench.budget.limits import Cost, best_of_a_few
 from onnxferry_bench.budget.screening import Student
-from onnxferry_export.trial import gated_files
+from onnxferry_export.graph.head import find_head
+from onnxferry_export.trial import gated_files, teacher_graph
 from onnxferry_train import Checkpoint, TrainingOptions
 from onnxferry_train.checkpoint import Candidate, Stage
 from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.engine.loop import score
 from onnxferry_train.fitting import Fitted, finish, starting_module
 from onnxferry_train.models import ModelSpec
+from onnxferry_train.models.pretrained import is_pretrained
 from onnxferry_train.plan import has_small_images
 from onnxferry_train.students import student_recipe, views_for
 from onnxferry_train.transfer.distillation import Distiller, Fidelity, Teacher
 from onnxferry_train.transfer.probe import probe_batches, probe_samples
 
 _MOST_SMALL_IMAGES = 100_000
+_CALIBRATION_IMAGES = 64
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,6 @@ class Candidates:
         self._teacher, self._options, self._max_drop, self._job = teacher, options, max_drop, job
         self.rows: list[Candidate] = []
         self._trials: dict[str, float] = {}
-        samples, features, spec = probe_samples(job.data), teacher.features, teacher.checkpoint.spec
-        if has_small_images(job.data, options) and len(samples) < len(job.data.train):
-            samples, features = job.data.train.balanced(_MOST_SMALL_IMAGES), None
-        views = views_for(len(samples), spec, options.recipe)
-        self._distiller = Distiller(
-            Teacher(teacher.checkpoint.module, spec.preprocessing, features), samples, views, job
-        )
 
     def teacher(self, cost: Cost | None) -> Finalist:
         """With its `cost`, if that is known and it will not be shipped."""
@@ -62,6 +60,21 @@ class Candidates:
     def distilled(self, spec: ModelSpec) -> tuple[Finalist, Fidelity]:
         fitted, fidelity = self._student(spec, is_trial=False)
         return self._finalist(fitted, "distilled"), fidelity
+
+    @cached_property
+    def _distiller(self) -> Distiller:
+        job, module, spec = self._job, self._teacher.checkpoint.module, self._teacher.checkpoint.spec
+        samples, features = probe_samples(job.data), self._teacher.features
+        if has_small_images(job.data, self._options) and len(samples) < len(job.data.train):
+            samples, features = job.data.train.balanced(_MOST_SMALL_IMAGES), None
+        if is_pretrained(spec.name) and job.context.device.type == "cpu":
+            # A student gains most from more views, and ONNX Runtime gets through them about twice as fast.
+            job.progress("Preparing the teacher", 0, 0)
+            graph = teacher_graph(module, spec, samples.take(slice(_CALIBRATION_IMAGES)).pixels(spec.preprocessing))
+            if find_head(graph):
+                module = GraphModule(graph, len(spec.labels), spec.preprocessing)
+        views = views_for(len(samples), spec, self._options.recipe)
+        return Distiller(Teacher(module, spec.preprocessing, features), samples, views, job)
 
     def _student(self, spec: ModelSpec, is_trial: bool) -> tuple[Fitted, Fidelity]:
         job, options, distiller = self._job, self._options, self._distiller

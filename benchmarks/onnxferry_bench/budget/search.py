@@ -78,7 +78,11 @@ class _Search:
         """None if it may be shipped, and so needs the gate."""
         if self.trained:
             return best_of_a_few(self.trained.exported) if self.trained.exported else None
-        return None if self._may_ship_teacher and (not self.budget or self.budget.allows(screen.cost(spec))) else screen.cost(spec)
+        return (
+            None
+            if self._may_ship_teacher and (not self.budget or self.budget.allows(screen.cost(spec)))
+            else screen.cost(spec)
+        )
 
     def _teachers_plan(self, job: TrainingJob) -> Plan:
         """`--model` is the student, and takes `--size`, `--epochs` and `--weights` with it."""

@@ -3,10 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnx_ir as ir
-import torch
 from torch import nn
 
 from onnxferry.data import Dataset
@@ -15,9 +13,7 @@ from onnxferry.errors import SettingError
 from onnxferry.model.folder import ExportedModel, model_path, read_model
 from onnxferry.model.runs import CHECKPOINT_NAME
 from onnxferry.model.variants import FP32
-from onnxferry_export.graph.editing import to_bytes
-from onnxferry_export.graph.head import find_head, up_to_features
-from onnxferry_export.graph.running import cpu_runner
+from onnxferry_bench.budget.graph_module import GraphModule
 from onnxferry_export.sources.pretrained import names_pretrained
 from onnxferry_train import Checkpoint, load_checkpoint
 from onnxferry_train.checkpoint import Epoch, is_ours
@@ -29,26 +25,6 @@ from onnxferry_train.models.head import keep_classes
 from onnxferry_train.run import seen_by
 from onnxferry_train.transfer.probe import Probe, probe_batches
 from onnxferry_train.weights import weights_digest
-
-
-class ExportedModule(nn.Module):
-    """An exported model, with its last layer in PyTorch so that it can be read or replaced."""
-
-    def __init__(self, model: ExportedModel) -> None:
-        super().__init__()
-        graph, preprocessing = ir.from_proto(onnx.load_from_string(model.files[0].content)), model.info.preprocessing
-        layer, classes = find_head(graph), len(model.info.labels)
-        weight, bias = (layer.weight, layer.bias) if layer else (np.eye(classes), np.zeros(classes))
-        self._run = cpu_runner(to_bytes(up_to_features(graph) if layer else graph), preprocessing.size)
-        self._mean, self._std = np.array(preprocessing.mean), np.array(preprocessing.std)
-        self.head = nn.Linear(weight.shape[1], classes)
-        self.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        pixels = (images.permute(0, 2, 3, 1).float().cpu().numpy() * self._std + self._mean) * 255
-        features = self._run(np.ascontiguousarray(pixels.round().clip(0, 255), np.uint8))
-        logits: torch.Tensor = self.head(torch.from_numpy(features).to(images.device))
-        return logits
 
 
 @dataclass(frozen=True)
@@ -104,4 +80,7 @@ def load_teacher(source: str) -> TrainedTeacher | None:
     if model.files[0].variant != FP32:
         raise SettingError(f"--teacher needs the model's {FP32.file_name}, not {source}.")
     spec = ModelSpec("the exported teacher", model.info.labels, model.info.preprocessing)
-    return TrainedTeacher(ExportedModule(model), spec, model.info.export_id, exported=model)
+    graph = ir.from_proto(onnx.load_from_string(model.files[0].content))
+    return TrainedTeacher(
+        GraphModule(graph, len(spec.labels), spec.preprocessing), spec, model.info.export_id, exported=model
+    )

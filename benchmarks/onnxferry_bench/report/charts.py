@@ -41,6 +41,7 @@ def line_chart(lines: Mapping[str, Line], x_label: str, y_label: str, x_is_share
             axes.xaxis.set_major_formatter(PercentFormatter(1))
         else:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend()
 
     return _chart(draw, x_label, y_label, y_is_share)
 
@@ -56,8 +57,7 @@ def candidates_chart(candidates: Sequence["Candidate"]) -> Markup:
                 axes.scatter(x, y, color=_SERIES[own[0].is_chosen], marker=_MARKERS[own[0].stage], label=role)
         for number, each in enumerate(candidates, 1):
             if each.accuracy is not None:
-                side = 1 if number % 2 else -1  # Candidates for one budget crowd together.
-                place, offset = (1e3 * each.seconds, each.accuracy), (10 * side, 0)
+                place, offset = (1e3 * each.seconds, each.accuracy), (9, 0)
                 axes.annotate(str(number), place, offset, textcoords="offset points", ha="center", va="center")
         axes.set_xscale("log")
         low, high = axes.get_xlim()
@@ -66,6 +66,8 @@ def candidates_chart(candidates: Sequence["Candidate"]) -> Markup:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
+        # Above the plot, where its marks cannot be taken for candidates.
+        axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=2, handletextpad=0.1)
 
     return _chart(draw, "milliseconds for one image", "validation accuracy", True)
 
@@ -77,7 +79,6 @@ def _chart(draw: Callable[[Axes], None], x_label: str, y_label: str, y_is_share:
         draw(axes)
         if y_is_share:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.legend()
         file = io.StringIO()
         figure.savefig(
             file, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))

@@ -35,7 +35,7 @@ def show_training(checkpoint: "Checkpoint", run: Path) -> None:
     if checkpoint.candidates:
         rows = [
             (
-                row.description,
+                row.description.rpartition("/")[2],
                 row.role,
                 row.precision,
                 readable(row.seconds),
@@ -44,7 +44,7 @@ def show_training(checkpoint: "Checkpoint", run: Path) -> None:
             )
             for row in checkpoint.candidates
         ]
-        print_table("Candidates", ("", "", "", "One image", "Size", "Validation accuracy"), rows, left=(0, 1, 2))
+        print_table("Candidates", ("", "", "", "One image", "Size", "Validation"), rows, left=(0, 1, 2))
 
 
 def show_choice(shipped: "Shipped") -> None:

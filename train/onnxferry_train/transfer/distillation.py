@@ -25,7 +25,7 @@ from onnxferry_train.transfer.features import features_of, reported
 from onnxferry_train.transfer.views import Views
 
 _TEMPERATURE = 2.0
-_SCORES_BESIDE_FEATURES = 0.15  # With more, the student learns its few images' classes and forgets the rest.
+_SCORES_BESIDE_FEATURES = 0.1  # With more, the student learns its few images' classes and forgets the rest.
 _RIDGE = 0.5
 _ROWS_FOR_RIDGE = 2000
 _VALIDATION_ROWS = 600

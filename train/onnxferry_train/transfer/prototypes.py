@@ -13,7 +13,7 @@ from onnxferry_train.models.head import give_prototypes
 _MOST_IN_ALL, _MOST_PER_CLASS = 160, 16
 _IMAGES_PER_PROTOTYPE, _LEAST_IMAGES = 5, 3
 _ITERATIONS = 8
-_LEAST_SPREAD = 0.02
+_LEAST_SPREAD_OF_LOGITS, _LEAST_SPREAD = 0.25, 0.02  # A few images may hardly differ.
 
 
 def prototype_counts(targets: torch.Tensor) -> torch.Tensor:
@@ -31,7 +31,9 @@ def add_prototypes(module: nn.Module, features: torch.Tensor, targets: torch.Ten
     head = give_prototypes(module, len(prototypes))
     largest, nearest = head(features).amax(1), (directions @ prototypes.T).amax(1)
     # So that the two count alike.
-    weight = largest.std(correction=0) / nearest.std(correction=0).clamp(min=_LEAST_SPREAD)
+    weight = largest.std(correction=0).clamp(min=_LEAST_SPREAD_OF_LOGITS) / nearest.std(correction=0).clamp(
+        min=_LEAST_SPREAD
+    )
     head.prototypes.copy_(weight * prototypes)
     if head.bias is not None:
         head.bias.sub_(weight * nearest.mean())

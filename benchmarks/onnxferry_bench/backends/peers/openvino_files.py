@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import nncf
@@ -11,16 +12,21 @@ from onnxferry.arrays import Floats
 from onnxferry_export.errors import quietly
 
 
-def openvino_files(stock: bytes, calibration: Floats | None) -> Iterator[tuple[str, bytes, bytes]]:
-    """The precision, the graph and the weights."""
+def openvino_files(
+    stock: bytes, calibration: Floats | None, is_transformer: bool
+) -> Iterator[tuple[str, bytes, bytes]]:
+    """How it was quantized, if it was; the graph; and the weights."""
     with tempfile.TemporaryDirectory() as folder:
         source, graph = Path(folder, "stock.onnx"), Path(folder, "model.xml")
         source.write_bytes(stock)
-        models = {"fp32": openvino.Core().read_model(source)}
+        models = {"": openvino.Core().read_model(source)}
         if calibration is not None:
             with quietly():
                 images = nncf.Dataset(list(calibration[:, None]))
-                models["int8"] = nncf.quantize(models["fp32"], images, subset_size=len(calibration))
-        for precision, model in models.items():
+                quantize = partial(nncf.quantize, models[""], images, subset_size=len(calibration))
+                models["NNCF int8"] = quantize()
+                if is_transformer:
+                    models["NNCF int8 for transformers"] = quantize(model_type=nncf.ModelType.TRANSFORMER)
+        for method, model in models.items():
             openvino.save_model(model, graph, compress_to_fp16=False)
-            yield precision, graph.read_bytes(), graph.with_suffix(".bin").read_bytes()
+            yield method, graph.read_bytes(), graph.with_suffix(".bin").read_bytes()

@@ -28,3 +28,22 @@ def quantized_files(stock: bytes, calibration: Floats) -> Iterator[tuple[str, by
             with quietly():
                 quantization.quantize_static(prepared, result, feeds, **options)
             yield name, result.read_bytes()
+
+
+def dynamically_quantized(stock: bytes) -> bytes:
+    """As ONNX Runtime's guide has it for a transformer: its transformer optimizer, and then no calibration."""
+    from onnxruntime.transformers import optimizer
+
+    with tempfile.TemporaryDirectory() as folder, quietly():
+        path, fused, result = (Path(folder, f"{name}.onnx") for name in ("stock", "fused", "int8"))
+        path.write_bytes(stock)
+        optimizer.optimize_model(str(path), "vit").save_model_to_file(str(fused))
+        quantization.quantize_dynamic(
+            fused,
+            result,
+            op_types_to_quantize=["MatMul", "Attention"],
+            per_channel=True,
+            reduce_range=True,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+        return result.read_bytes()
