@@ -37,7 +37,15 @@ def report(bench: Workbench) -> None:
             else ["--max-latency", f"{1e6 * SHARES_OF_THE_PEER[row] * peer():.0f}us"]
         )
         run = bench.work / f"ship-{row}"
-        command = [*python_command("onnxferry_cli"), "ship", str(bench.flowers), "--out", str(run), "--force", *options]
+        command = [
+            *python_command("onnxferry_cli.main"),
+            "ship",
+            str(bench.flowers),
+            "--out",
+            str(run),
+            "--force",
+            *options,
+        ]
         start = time.perf_counter()
         with (bench.work / f"ship-{row}.log").open("wb") as log:
             subprocess.run(command, stdout=log, stderr=log, env=python_environment(), check=True)

@@ -64,7 +64,7 @@ def candidate(name, gain=2, **changes):
 def gated(monkeypatch):
     """Offers candidates for the int8 file, to a gate of flat colours."""
 
-    def build(candidates, count=900, max_drop=0.5, is_held_out=True):
+    def build(candidates, count=900, max_drop=0.5, is_held_out=True, asked_for=None):
         random, preprocessing = np.random.default_rng(0), Preprocessing((8, 8))
         colours = random.integers(0, 256, (count, 3), np.uint8)
         targets = (colours / 255 * 20 + random.gumbel(size=colours.shape)).argmax(axis=1)
@@ -75,7 +75,7 @@ def gated(monkeypatch):
         fp32 = Fp32(model, model, cpu_runner(to_bytes(model), (8, 8)), 0)
         info = ModelInfo("id", "fp32", tuple("rgb"), preprocessing, fp32.run(probe_images((8, 8, 3))).tolist())
         monkeypatch.setattr(lossy_files, "BUILDERS", {"int8": Builder(lambda inputs: iter(candidates))})
-        return lossy_files.build_all(lossy_files.gate_for(fp32, info, splits, max_drop), silent)
+        return lossy_files.build_all(lossy_files.gate_for(fp32, info, splits, max_drop), silent, asked_for)
 
     return build
 
@@ -149,3 +149,15 @@ def test_a_full_disk_fails_the_export_and_does_not_just_cost_it_a_file(gated):
 
     with pytest.raises(OutputError, match="No space left"):
         gated(candidates())
+
+
+def test_a_file_that_was_chosen_for_a_budget_runs_by_default_once_it_passes(gated):
+    (file,) = gated([candidate("passable", bias=PASSABLE)], asked_for="int8").files
+    assert file.is_worth_running("latency")
+    assert gated([candidate("bad", bias=BAD)], asked_for="int8").files == []
+
+
+@pytest.mark.parametrize(("bias", "has_views"), [(0.01, False), (PASSABLE, True)])
+def test_views_are_spared_only_for_a_file_whose_logits_hardly_move(gated, bias, has_views):
+    (file,) = gated([candidate("near", bias=bias)]).files
+    assert any("altered views" in note for note in file.info.notes) == has_views

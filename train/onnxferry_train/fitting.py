@@ -10,7 +10,7 @@ from torch import nn
 
 from onnxferry.errors import DownloadError
 from onnxferry.system.storage import StrPath
-from onnxferry_train.checkpoint import Checkpoint, Epoch
+from onnxferry_train.checkpoint import Checkpoint
 from onnxferry_train.engine.batches import Batches
 from onnxferry_train.engine.job import TrainingJob, on_cpu
 from onnxferry_train.engine.loop import fit, logits_of, score
@@ -79,7 +79,7 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
     elif outlier_score:
         add_outlier_score(module, fitted.training, spec.preprocessing, job.seed)
     loss, accuracy, _ = score(module, spec.task, fitted.validation)
-    history: list[Epoch] = [
+    history = [
         replace(epoch, validation_loss=loss, validation_accuracy=accuracy)
         if epoch.number == checkpoint.best_epoch
         else epoch

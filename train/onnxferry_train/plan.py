@@ -26,11 +26,11 @@ FAST_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
 NPU_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 """It has no HardSigmoid, which the NPU does not take."""
 
-PHOTO_MODELS = {"fast": FAST_MODEL, "default": STRONG_MODEL, "best": STRONGEST_MODEL}
+LARGEST_SMALL_SIDE = 64
 
+_PHOTO_MODELS = {"fast": FAST_MODEL, "default": STRONG_MODEL, "best": STRONGEST_MODEL}
 _SIZES = {STRONG_MODEL: (168, 168), STRONGEST_MODEL: (224, 224)}
-"""They were published for 518 pixels, which takes ten times as long for little more accuracy."""
-_LARGEST_SMALL_SIDE = 64
+"""They were published for 518 pixels, which has up to ten times as many patches."""
 _LARGEST_COMPACT_SIDE = 96
 
 
@@ -93,13 +93,13 @@ def model_spec(name: str, data: Dataset, options: TrainingOptions, width: str = 
 
 
 def has_small_images(data: Dataset, options: TrainingOptions) -> bool:
-    return max(options.size or data.image_size) <= _LARGEST_SMALL_SIDE
+    return max(options.size or data.image_size) <= LARGEST_SMALL_SIDE
 
 
 def _default_model(data: Dataset, options: TrainingOptions) -> str:
     if has_small_images(data, options):
         return "compact"
-    usual = NPU_MODEL if options.target == "ryzen-ai" else PHOTO_MODELS.get(options.recipe, STRONG_MODEL)
+    usual = NPU_MODEL if options.target == "ryzen-ai" else _PHOTO_MODELS.get(options.recipe, STRONG_MODEL)
     return _model_of(Path(options.weights), usual) if options.weights else usual
 
 
@@ -112,7 +112,7 @@ def _model_of(weights: Path, usual: str) -> str:
             own = find_pretrained(name).build(2, Preprocessing((224, 224), 3)).state_dict()
         return sum((key.rpartition(".")[2], tensor.shape) in shapes for key, tensor in own.items()) / len(own)
 
-    return max([usual, NPU_MODEL, *PHOTO_MODELS.values()], key=matches)
+    return max([usual, NPU_MODEL, *_PHOTO_MODELS.values()], key=matches)
 
 
 def _preprocessing(name: str, data: Dataset) -> Preprocessing:

@@ -65,7 +65,7 @@ _FROM_SCRATCH = {
 # Digits need far less, and a garment in a mirror is the same garment.
 _COMPACT_ON_NAMED_SETS: dict[tuple[str | None, str], Recipe] = {
     ("mnist", "fast"): replace(_FROM_SCRATCH["fast"], epochs=2, width="tiny"),
-    ("fashion-mnist", "best"): replace(_FROM_SCRATCH["best"], epochs=20, augment=("shift", "flip", "erase")),
+    ("fashion-mnist", "best"): replace(_FROM_SCRATCH["best"], epochs=22, augment=("shift", "flip", "erase")),
 }
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {

@@ -7,10 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxferry.data import Dataset
+from onnxferry.image.preprocessing import Preprocessing
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.compact import LAYERS
 from onnxferry_train.models.pretrained import is_pretrained
-from onnxferry_train.plan import FAST_MODEL, NPU_MODEL, STRONG_MODEL, TrainingOptions, has_small_images, model_spec
+from onnxferry_train.plan import (
+    FAST_MODEL,
+    LARGEST_SMALL_SIDE,
+    NPU_MODEL,
+    STRONG_MODEL,
+    TrainingOptions,
+    has_small_images,
+    model_spec,
+)
 from onnxferry_train.recipes import Recipe, find_recipe
 
 
@@ -23,10 +32,10 @@ class Backbone(NamedTuple):
 
 
 _BACKBONES = {
-    NPU_MODEL: Backbone(range(64, 289, 32), (96, 160, 224), 36_000),
-    "timm/mobilenetv2_100.ra_in1k": Backbone(range(96, 289, 32), (), 12_000),
-    FAST_MODEL: Backbone(range(128, 289, 32), (224,), 12_000),
-    "timm/mobilenetv3_small_050.lamb_in1k": Backbone(range(64, 289, 32), (), 40_000),
+    NPU_MODEL: Backbone(range(64, 289, 32), (96, 160, 224), 24_000),
+    "timm/mobilenetv2_100.ra_in1k": Backbone(range(96, 289, 32), (), 9_000),
+    FAST_MODEL: Backbone(range(128, 289, 32), (224,), 9_000),
+    "timm/mobilenetv3_small_050.lamb_in1k": Backbone(range(64, 289, 32), (), 30_000),
     STRONG_MODEL: Backbone(range(84, 169, 28), (112, 168), 4_000),
 }
 _ANY_OTHER = Backbone(range(64, 289, 32), (96, 160, 224), 10_000)
@@ -35,7 +44,7 @@ _COMPACT_SIDE_FOR_PHOTOS = 64
 _FROM_PRETRAINED = Recipe(1, 32, 2e-4, optimiser="muon", weight_decay=0.01, frozen_share=0.15)
 _LENGTHS = {"fast": 0.25, "default": 1, "best": 3}
 _TRIAL_SHARE = 0.05
-_TEACHER_ROWS, _MOST_VIEWS, _MOST_EPOCHS = 25_200, 64, 4
+_TEACHER_ROWS, _MOST_VIEWS, _MOST_EPOCHS = 19_200, 64, 4
 
 
 @dataclass(frozen=True)
@@ -62,9 +71,10 @@ def families(data: Dataset, options: TrainingOptions) -> list[list[Family]]:
     return [[_family(name, data, options) for name in names], [_family("compact", data, small)]]
 
 
-def views_for(images: int, spec: ModelSpec, recipe_name: str) -> int:
+def views_for(images: int, teacher: Preprocessing, recipe_name: str) -> int:
     """How many of each image the teacher is shown."""
-    if spec.preprocessing.style == "centred":  # Every picture is redrawn in one place and size.
+    # A model of small or centred images has never seen one cropped or turned, and has nothing to teach about it.
+    if teacher.style == "centred" or max(teacher.size) <= LARGEST_SMALL_SIDE:
         return 1
     return int(np.clip(_LENGTHS[recipe_name] * _TEACHER_ROWS // images, 1, _MOST_VIEWS))
 

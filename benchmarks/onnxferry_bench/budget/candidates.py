@@ -1,6 +1,7 @@
 """Train and measure candidates, and keep the list of all that were tried."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -48,6 +49,9 @@ class Candidates:
         own = replace(checkpoint, module=copy.deepcopy(checkpoint.module))  # The students still need it as it is.
         return self._finalist(replace(fitted, checkpoint=own), "teacher")
 
+    def run_teacher(self) -> None:
+        self._distiller.prepare()
+
     def trial(self, student: Student) -> float:
         """How far from the teacher a short distillation leaves it. That varies far less than an accuracy."""
         spec = student.spec
@@ -57,9 +61,9 @@ class Candidates:
             self._trials[spec.description] = fidelity.divergence
         return self._trials[spec.description]
 
-    def distilled(self, spec: ModelSpec) -> tuple[Finalist, Fidelity]:
+    def distilled(self, spec: ModelSpec, goal: float = math.inf) -> tuple[Finalist, Fidelity]:
         fitted, fidelity = self._student(spec, is_trial=False)
-        return self._finalist(fitted, "distilled"), fidelity
+        return self._finalist(fitted, "distilled", goal), fidelity
 
     @cached_property
     def _distiller(self) -> Distiller:
@@ -73,7 +77,7 @@ class Candidates:
             graph = teacher_graph(module, spec, samples.take(slice(_CALIBRATION_IMAGES)).pixels(spec.preprocessing))
             if find_head(graph):
                 module = GraphModule(graph, len(spec.labels), spec.preprocessing)
-        views = views_for(len(samples), spec, self._options.recipe)
+        views = views_for(len(samples), spec.preprocessing, self._options.recipe)
         return Distiller(Teacher(module, spec.preprocessing, features), samples, views, job)
 
     def _student(self, spec: ModelSpec, is_trial: bool) -> tuple[Fitted, Fidelity]:
@@ -85,11 +89,11 @@ class Candidates:
         fitted = Fitted(Checkpoint(module, spec, history, len(history)), *probe_batches(spec, job))
         return fitted, distiller.fidelity(module, spec)
 
-    def _finalist(self, fitted: Fitted, stage: Stage) -> Finalist:
+    def _finalist(self, fitted: Fitted, stage: Stage, goal: float = math.inf) -> Finalist:
         checkpoint = finish(fitted, self._job, is_for_npu=self._options.target == "ryzen-ai")
         self._job.progress(f"Measuring {checkpoint.spec.description}", 0, 0)
         model = gated_files(checkpoint.module, checkpoint.spec, self._job.data, self._max_drop)
-        cost = best_of_a_few(model)
+        cost = best_of_a_few(model, goal=goal)
         gated = next(file for file in model.files if file.variant.precision == cost.precision).info.validation
         return Finalist(checkpoint, cost, self._note(checkpoint.spec, cost, gated.accuracy if gated else None, stage))
 

@@ -10,7 +10,7 @@ from onnxferry.errors import DownloadError
 from onnxferry.model.folder import ExportedModel
 from onnxferry.model.probes import probe_images
 from onnxferry.system.storage import StrPath
-from onnxferry_bench.budget.limits import Budget, BudgetError, Cost, best_of_a_few, measure
+from onnxferry_bench.budget.limits import NEAR_MISS, Budget, BudgetError, Cost, best_of_a_few, measure
 from onnxferry_export.trial import timing_files
 from onnxferry_train.engine.job import TrainingJob, on_cpu
 from onnxferry_train.fitting import starting_module
@@ -20,10 +20,10 @@ from onnxferry_train.models.pretrained import is_pretrained
 from onnxferry_train.students import Family
 from onnxferry_train.transfer.prototypes import prototype_counts
 
-HEADROOM = 0.8
+HEADROOM = 0.75
 """The share of the latency that a candidate may use, since the same file's time varies from minute to minute."""
 
-_ROOM_TO_REPEAT = 1.6  # So that the budget that an error names still does when it is timed again.
+_ROOM_TO_REPEAT = 1.7  # So that the budget that an error names still does when it is timed again.
 _SIZE_ACROSS_A_FAMILY, _AREA_IN_DOUBT = 1.1, 1.15
 _METADATA_BYTES = 2000  # That of the gate's figures and notes.
 
@@ -41,6 +41,7 @@ class Screen:
         self._ranks, self._job = ranks, job
         self._failures: dict[str, DownloadError | None] = {}
         self._costs: dict[str, list[Cost]] = {}
+        self._timed: dict[str, ExportedModel] = {}
         self._without_int8: set[str] = set()
         self.weights: dict[str, StrPath | None] = {}
         """Local ones, by the model's name."""
@@ -55,6 +56,7 @@ class Screen:
 
     def correct(self, spec: ModelSpec, real: Cost) -> None:
         """Take account of what a trained model turned out to cost."""
+        self._timed.pop(spec.description, None)
         if real.precision != self.cost(spec).precision:
             self._without_int8.add(spec.name)
         self._costs[spec.description] = [
@@ -83,6 +85,7 @@ class Screen:
 
     def students(self, budget: Budget) -> list[Student]:
         """The dearest that fits of each family, in the first rank that has any."""
+        self._time_near_misses_again(budget)
         self.require_possible(budget)
         by_rank = ([self._dearest(family, budget) for family in self._at_hand(rank)] for rank in self._ranks)
         specs = next((list(filter(None, found)) for found in by_rank if any(found)), self._ranks[-1][0].specs[:1])
@@ -93,6 +96,12 @@ class Screen:
         families = self._at_hand([family for family in self._ranks[0] if family.usual])
         students = [Student(spec, self.cost(spec)) for family in families for spec in family.usual]
         return sorted(students, key=lambda student: student.cost.seconds)
+
+    def _time_near_misses_again(self, budget: Budget) -> None:
+        for key, model in self._timed.items():
+            *others, cost = self._costs[key]
+            if 1 < cost.seconds / (HEADROOM * budget.seconds) < NEAR_MISS:
+                self._costs[key] = [*others, replace(cost, seconds=min(cost.seconds, best_of_a_few(model).seconds))]
 
     def _at_hand(self, rank: list[Family]) -> list[Family]:
         """Without those whose weights cannot be had, unless that is all of them."""
@@ -138,6 +147,7 @@ class Screen:
             for tensor in (*head.parameters(), head.prototypes):
                 tensor.normal_(0, 0.1)
         *others, default = (ExportedModel((file,)) for file in timing_files(module, spec))
+        self._timed[spec.description] = default
         costs = [*map(measure, others), best_of_a_few(default)]
         return [replace(cost, file_bytes=cost.file_bytes + _METADATA_BYTES) for cost in costs]
 

@@ -78,11 +78,8 @@ class _Search:
         """None if it may be shipped, and so needs the gate."""
         if self.trained:
             return best_of_a_few(self.trained.exported) if self.trained.exported else None
-        return (
-            None
-            if self._may_ship_teacher and (not self.budget or self.budget.allows(screen.cost(spec)))
-            else screen.cost(spec)
-        )
+        may_fit = not self.budget or self.budget.allows(screen.cost(spec))
+        return None if self._may_ship_teacher and may_fit else screen.cost(spec)
 
     def _teachers_plan(self, job: TrainingJob) -> Plan:
         """`--model` is the student, and takes `--size`, `--epochs` and `--weights` with it."""
@@ -93,10 +90,12 @@ class _Search:
         return make_plan(job.data, replace(options, model=model, size=None if model else options.size, target="any"))
 
     def _most_accurate(self, screen: Screen, candidates: Candidates) -> Finalist:
+        screen.students(self.budget)
+        candidates.run_teacher()  # Between two screenings, so that one slow spell cannot rule a candidate out.
         for _ in range(_MOST_ROUNDS):
             students = screen.students(self.budget)
             spec = (min(students, key=candidates.trial) if len(students) > 1 else students[0]).spec
-            finalist, _ = candidates.distilled(spec)
+            finalist, _ = candidates.distilled(spec, self.budget.seconds)
             if self.budget.allows(finalist.cost):
                 return finalist
             _log.warning("%s takes %s once it is trained, so another is tried.", spec.description, finalist.cost)
@@ -124,9 +123,8 @@ class _Search:
             return fastest, "It is the fastest student that came within a point of its teacher."
         if self._may_ship_teacher:
             return teacher, "No faster student came within a point of the teacher, so this is the teacher itself."
-        return min(misses, key=lambda miss: miss[0])[
-            1
-        ], "No student came within a point of the teacher; this is the nearest."
+        _, nearest = min(misses, key=lambda miss: miss[0])
+        return nearest, "No student came within a point of the teacher; this is the nearest."
 
 
 def _about(teacher: Finalist) -> str:

@@ -60,6 +60,10 @@ class Distiller:
         self.views, self.images = views, len(samples)
         self._validation_views = min(views, max(1, _VALIDATION_ROWS // max(1, len(job.data.validation))))
 
+    def prepare(self) -> torch.Tensor:
+        """Run the teacher now, and not when the first student needs it."""
+        return self._features
+
     def distil(self, module: nn.Module, spec: ModelSpec, recipe: Recipe, views: int, title: str) -> list[Epoch]:
         """Train `module` in place, on that many views of each image. `title` is for the progress bar."""
         job, (name, head) = self._job, head_of(module)
