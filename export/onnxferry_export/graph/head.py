@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from onnxferry.model.folder import OUTPUT
 from onnxferry_export.graph.editing import clean_up, data_input, image_shape
 from onnxferry_export.graph.layers import Layer, as_layer
 
@@ -41,7 +42,7 @@ def _ending_at(model: ir.Model, value: ir.Value) -> ir.Model:
     logits = model.graph.outputs[0]
     if value is not logits:
         model.graph.outputs[0] = value
-        logits.name, value.name = "unused", logits.name
+        logits.name, value.name = "unused", OUTPUT
     return clean_up(model)
 
 

@@ -50,6 +50,7 @@ def test_a_file_whose_heavy_layers_stay_in_float_is_not_called_int8(sample, tmp_
     few = replace(sample, train=sample.train.balanced(64), validation=sample.validation.balanced(20))
     assert "int8" in export(Mixer(), tmp_path / "a", data=few, **options).files
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("onnxferry_export.builders.is_mostly_token_layers", lambda model: False)
         patch.setattr(quantizer, "QUANTIZED_OPS", ("Conv", "Gemm"))
         assert "heavy layers" in export(Mixer(), tmp_path / "b", data=few, **options).left_out["int8"]
 

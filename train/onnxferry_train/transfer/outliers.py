@@ -20,7 +20,7 @@ from onnxferry_train.transfer.scenes import collage, page
 _PIXELS = 48 * 224 * 224
 _MOST_IMAGES = 2400
 _BATCH = 28
-_IMAGES_PER_SCENE = 3
+_IMAGES_PER_SCENE = 2
 
 
 @torch.no_grad()

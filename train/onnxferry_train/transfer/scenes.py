@@ -15,13 +15,16 @@ def page(random: np.random.Generator) -> Pixels:
     for _ in range(random.integers(2, 9)):
         block, kind = _block(canvas, random), random.random()
         if kind < 0.3:
-            block[:] = (paper + random.normal(0, 15 if kind < 0.15 else 120, 3)).clip(0, 255)
+            block[:] = (paper + random.normal(0, 15)).clip(0, 255) if kind < 0.1 else random.integers(0, 256, 3)
         elif kind < 0.42:
             block[:] = _texture(block, random)
         else:
             for line in block[:: random.integers(2, 7)]:
                 letters = line[: random.integers(1, len(line) + 1)]
                 letters[:] = letters + (255 - paper - letters) * random.random((len(letters), 1))
+    for edge in (canvas, canvas[::-1], canvas.swapaxes(0, 1)):  # A header, a footer and a side bar.
+        if random.random() < (0.6 if edge is canvas else 0.2):
+            edge[: round(len(edge) * random.uniform(0.04, 0.25))] = random.integers(0, 256, 3)
     return canvas
 
 
