@@ -20,6 +20,7 @@ _LEAST_RANK, _MOST_RANK = 4, 32  # Of the neighbour that stands for the rest of 
 _MOST_MISMATCH = 0.1
 _SHARE_OF_TYPICAL_MISMATCH = 0.18
 _ENOUGH_FOREGROUND, _ENOUGH_FOREGROUND_IF_TINY = 0.5, 1.15
+_ENOUGH_UNALIGNED = 0.3
 _EXHAUSTIVE_UP_TO, _LEAF_SIZE, _TREES = 4096, 512, 8
 _ALIGNMENT_STEPS = 3
 _MOST_WARP = np.array([1.2, 0.13, 1.2, 0.13], np.float32)[:, None]  # Shift and zoom, down and across, of each.
@@ -55,6 +56,8 @@ def near_copies(pictures: Pixels, class_sizes: Indices, is_tiny: Flags) -> Indic
     # Two outlines on a blank page can match by chance, the more so if they never had finer detail.
     enough = np.where(is_tiny[rows], _ENOUGH_FOREGROUND_IF_TINY, _ENOUGH_FOREGROUND)
     allowed[rows] *= (_foreground_share(pictures[rows]) / enough).clip(max=1) ** 3
+    # So can two straight lines or two gradients, which only their rows and columns tell apart.
+    allowed[rows] *= (_unaligned_share(pictures[rows]) / _ENOUGH_UNALIGNED).clip(max=1) ** 2
     copies: Indices = pairs[mismatch < allowed[pairs].min(axis=1)]
     return copies
 
@@ -76,6 +79,14 @@ def _foreground_share(pictures: Pixels) -> Floats:
     black, white = (flags.mean(axis=(1, 2), dtype=np.float32) for flags in (pictures <= 4, pictures >= 251))
     share: Floats = 1 - np.maximum(black, white)
     return share
+
+
+def _unaligned_share(pictures: Pixels) -> Floats:
+    """The share of the edges that does not run along a whole row or column."""
+    down, across = (np.diff(pictures.astype(np.float32), axis=axis) for axis in (1, 2))
+    unaligned = down.var(axis=2).sum(axis=1) + across.var(axis=1).sum(axis=1)
+    everything = np.square(down).mean(axis=2).sum(axis=1) + np.square(across).mean(axis=1).sum(axis=1)
+    return np.asarray(unaligned / (everything + 1))
 
 
 def _patterns(pictures: Pixels) -> Floats:

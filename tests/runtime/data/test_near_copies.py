@@ -83,3 +83,13 @@ def test_adding_a_photo_moves_few_others(tmp_path, seed):
     save(shutil.copytree(tmp_path / "old", tmp_path / "new") / "a" / "added.png", scene(9, seed))
     after = split_of(load_data(tmp_path / "new"))
     assert sum(after[path] != split for path, split in before.items()) <= 3
+
+
+def test_straight_scratches_on_different_surfaces_are_not_copies():
+    def surface(number):
+        image = 60 + noise(64, 64, seed=number) // 16
+        image[4 + number // 2 * 4 :][:5] += 120
+        return Image.fromarray(image)
+
+    scratches = [thumbnail(surface(number)) for number in range(24)]
+    assert pairs_among([*scratches, *(thumbnail(scene(number)) for number in range(40))]) == []

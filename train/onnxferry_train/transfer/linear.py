@@ -9,9 +9,11 @@ _ITERATIONS = 100
 
 
 def fit_linear(
-    features: torch.Tensor, targets: torch.Tensor, classes: int, inverse_l2: float = 10
+    features: torch.Tensor, targets: torch.Tensor, classes: int, inverse_l2: float | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The weight and bias of a logistic regression."""
+    # A few images are fitted more closely: on surfaces, what tells the classes apart is a small part of the features.
+    inverse_l2 = inverse_l2 or min(50, max(10, 3000 / len(features)))
     mean, scale = features.mean(0), features.std(0, correction=0).mean().clamp(min=1e-6)
     standard, importance = (features - mean) / scale, rarity_weights(targets)[targets]
     weight = features.new_zeros(classes, features.shape[1], requires_grad=True)
