@@ -22,7 +22,7 @@ from onnxferry_export.graph.finalize import finalize
 from onnxferry_export.graph.running import Runner, run_all, variant_runner
 from onnxferry_export.graph.work import Work
 from onnxferry_export.verify.baseline import Baseline
-from onnxferry_export.verify.confidence import with_calibrated_confidence
+from onnxferry_export.verify.confidence import unfamiliar_notes, with_calibrated_confidence
 from onnxferry_export.verify.gate import Gate
 from onnxferry_export.verify.splits import ExportSplits
 
@@ -52,7 +52,8 @@ def gate_for(fp32: Fp32, info: ModelInfo, splits: ExportSplits, max_drop: float)
     info = with_calibrated_confidence(info, logits, splits)
     baseline = Baseline(logits, info.temperature, info.task)
     gate = Gate(baseline, len(splits.gate), splits.targets, info.labels, max_drop, splits.is_held_out)
-    info = replace(info, validation=gate.measure(logits), notes=[_NO_ACCURACY] * (not splits.is_held_out))
+    notes = [_NO_ACCURACY] * (not splits.is_held_out) + unfamiliar_notes(splits)
+    info = replace(info, validation=gate.measure(logits), notes=notes)
     return Inputs(fp32, info, splits, gate)
 
 

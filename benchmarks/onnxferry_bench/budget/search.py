@@ -71,7 +71,8 @@ class _Search:
     @property
     def _may_ship_teacher(self) -> bool:
         options, is_only_exported = self.options, bool(self.trained and self.trained.exported)
-        is_another_size = options.size and self.teacher_name
+        own_size = self.trained.spec.preprocessing.size if self.trained else None
+        is_another_size = self.teacher_name and options.size not in (None, own_size)
         return not (options.model or is_another_size or options.target == "ryzen-ai" or is_only_exported)
 
     def _cost_of_unfit_teacher(self, spec: ModelSpec, screen: Screen) -> Cost | None:
@@ -123,8 +124,10 @@ class _Search:
             return fastest, "It is the fastest student that came within a point of its teacher."
         if self._may_ship_teacher:
             return teacher, "No faster student came within a point of the teacher, so this is the teacher itself."
-        _, nearest = min(misses, key=lambda miss: miss[0])
-        return nearest, "No student came within a point of the teacher; this is the nearest."
+        lost, nearest = min(misses, key=lambda miss: miss[0])
+        how_far = f"it loses {100 * lost:.1f} points on the validation images or on altered views of them"
+        _log.warning("No student came within a point of the teacher. This is the nearest, and %s.", how_far)
+        return nearest, f"It is the student that came nearest to its teacher: {how_far}."
 
 
 def _about(teacher: Finalist) -> str:

@@ -14,6 +14,7 @@ FLAGGED_SHARE = 0.01
 """The share of familiar images that the threshold is set to flag."""
 
 _ENOUGH_FOR_QUANTILE = 100
+_ENOUGH_TO_FLAG = 30
 _MISTAKES_IF_NOT_MEMORISED = 0.03
 
 
@@ -47,6 +48,14 @@ def unfamiliar_threshold(logits: Floats) -> float | None:
     # Too few to show the tail, so take it from their spread.
     reach = stats.t.ppf(FLAGGED_SHARE, len(largest) - 1) * np.sqrt(1 + 1 / len(largest))
     return float(min(largest.min(), largest.mean() + reach * largest.std(ddof=1)))
+
+
+def unfamiliar_notes(splits: ExportSplits) -> list[str]:
+    if splits.targets is None or not 2 <= len(splits.targets) < _ENOUGH_TO_FLAG:
+        return []
+    return [
+        f"`unfamiliar` will miss many pictures of other things: its threshold rests on {len(splits.targets)} images."
+    ]
 
 
 def with_calibrated_confidence(info: ModelInfo, logits: Floats, splits: ExportSplits) -> ModelInfo:

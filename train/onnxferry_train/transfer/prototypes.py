@@ -13,7 +13,7 @@ from onnxferry_train.models.head import give_prototypes
 _MOST_IN_ALL, _MOST_PER_CLASS = 160, 16
 _IMAGES_PER_PROTOTYPE, _LEAST_IMAGES = 5, 3
 _ITERATIONS = 8
-_LEAST_SPREAD_OF_LOGITS, _LEAST_SPREAD = 0.25, 0.02  # A few images may hardly differ.
+_LEAST_SPREAD_OF_LOGITS, _LEAST_SPREAD = 1.5, 0.02  # Training images differ less than new ones will.
 
 
 def prototype_counts(targets: torch.Tensor) -> torch.Tensor:
