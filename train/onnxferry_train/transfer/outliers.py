@@ -20,7 +20,7 @@ from onnxferry_train.transfer.scenes import collage, page
 _PIXELS = 48 * 224 * 224
 _MOST_IMAGES = 2400
 _BATCH = 28
-_IMAGES_PER_SCENE = 2
+_IMAGES_PER_SCENE = 5
 
 
 @torch.no_grad()
@@ -50,7 +50,8 @@ def _scenes(count: int, preprocessing: Preprocessing, seed: int) -> torch.Tensor
     """Brought to the model's size as a user's pictures are: the centred style makes an object of anything."""
     random = np.random.default_rng(seed)
     pixels = [preprocessing.apply((page, page, collage)[index % 3](random)) for index in range(max(1, count))]
-    return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2) / 255
+    scenes = torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2) / 255
+    return torch.cat([scenes, scenes.flip(3), scenes.flip(2)])  # Drawing them is slow.
 
 
 def _clouds(images: torch.Tensor, index: int, finest: float = 1.0) -> torch.Tensor:
