@@ -19,7 +19,7 @@ from onnxferry_train.transfer.linear import fit_linear
 
 BACKBONES = (
     *((NPU_MODEL, 224), (FAST_MODEL, 224), ("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", 224)),
-    *((STRONG_MODEL, 112), (STRONG_MODEL, 168), (STRONG_MODEL, 224)),
+    *((STRONG_MODEL, 112), (STRONG_MODEL, 168)),
 )
 _FEW, _MANY, _FOLDS = 20, 150, 5
 

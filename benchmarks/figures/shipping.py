@@ -26,11 +26,11 @@ def peers_latency(bench: Workbench) -> float:
 
 
 def report(bench: Workbench) -> None:
-    rows, peer = bench.rows([*RECIPES, *SHARES_OF_THE_PEER]), cache(lambda: peers_latency(bench))
-    if "default" in rows:
+    rows, peer = bench.rows(["plain", *RECIPES, *SHARES_OF_THE_PEER]), cache(lambda: peers_latency(bench))
+    if "plain" in rows:
         print(f"The plain five-epoch fine-tune takes {plain_fine_tune(bench.flowers):.0f} s.\n")
     print_header("Options", "Model", "Runs in", "Accuracy", "One image", "Size", "Time")
-    for row in rows:
+    for row in (row for row in rows if row != "plain"):
         options = (
             ["--recipe", row]
             if row in RECIPES
