@@ -4,18 +4,17 @@ import logging
 import math
 import tempfile
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from onnxferry import Classifier
 from onnxferry.errors import OnnxFerryError
 from onnxferry.model.folder import ExportedModel
 from onnxferry.model.probes import probe_images
-from onnxferry.system.progress import silent
 from onnxferry.system.timing import readable, time_calls
 from onnxferry.system.units import file_size
 from onnxferry_bench.disturbance import Round
 from onnxferry_bench.harness.cpu_wait import with_wait_share
-from onnxferry_bench.harness.rounds import run_rounds
+from onnxferry_bench.harness.rounds import ROUNDS
 from onnxferry_bench.results import Timing
 
 NEAR_MISS = 1.6
@@ -69,14 +68,17 @@ def measure(model: ExportedModel, provider: str = "cpu") -> Cost:
         with Classifier(model, provider, cache_dir=cache) as classifier:
             call = partial(classifier.logits, probe_images(model.info.preprocessing.shape)[:1])
             time_calls(call, _WARM_UP_SECONDS)
-            rounds = run_rounds(
-                [0], lambda _: Round(*with_wait_share(partial(time_calls, call, _SECONDS_PER_ROUND))), silent
-            )
+            rounds = [Round(*with_wait_share(partial(time_calls, call, _SECONDS_PER_ROUND))) for _ in range(ROUNDS)]
             file = next(file for file in model.files if file.info.kind == classifier.info.kind)
-    timing = Timing.of(1, rounds[0])
+    timing = Timing.of(1, rounds)
     if timing.failure:
-        _log.warning("The machine seems busy, so a model may be taken for slower than it is: %s.", timing.failure)
+        _warn_once_of_other_work()
     return Cost(file.variant.precision, timing.p50, len(file.content))
+
+
+@cache
+def _warn_once_of_other_work() -> None:
+    _log.warning("Other work disturbed a timing, so a model may be taken for slower than it is.")
 
 
 def best_of_a_few(model: ExportedModel, provider: str = "cpu", goal: float = math.inf) -> Cost:

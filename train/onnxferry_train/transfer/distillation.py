@@ -60,29 +60,29 @@ class Distiller:
         self.views, self.images = views, len(samples)
         self._validation_views = min(views, max(1, _VALIDATION_ROWS // max(1, len(job.data.validation))))
 
-    def prepare(self) -> torch.Tensor:
+    def prepare(self) -> None:
         """Run the teacher now, and not when the first student needs it."""
-        return self._features
+        _ = self._features
 
     def distil(self, module: nn.Module, spec: ModelSpec, recipe: Recipe, views: int, title: str) -> list[Epoch]:
         """Train `module` in place, on that many views of each image. `title` is for the progress bar."""
         job, (name, head) = self._job, head_of(module)
         training = Views(job.batches(self._samples, spec.preprocessing), views, job.seed)
         mean, scale = self._features.mean(0), self._features.std(0, correction=0).mean().clamp(min=1e-6)
-        wanted, scores = (self._features - mean) / scale, self._scores(self._features)
         # A pretrained student learns far more from the features. Its head is then the teacher's, behind a projection.
         projection = None
         if is_pretrained(spec.name) and isinstance(head, nn.Linear):
-            projection = _projection(module, training, wanted)
+            projection = _projection(module, training, (self._features[:_ROWS_FOR_RIDGE] - mean) / scale)
             module.set_submodule(name, projection)
 
         def objective(outputs: torch.Tensor, rows: Indices) -> tuple[torch.Tensor, torch.Tensor]:
             logits = self._scores(outputs * scale + mean) if projection else outputs
             is_original = torch.from_numpy(rows < len(self._samples)).to(logits.device)
-            losses = _divergences(logits, scores[rows], _TEMPERATURE)
+            features = self._features[rows]
+            losses = _divergences(logits, self._scores(features), _TEMPERATURE)
             losses = losses + is_original * spec.task.losses(logits, training.targets[rows]) / _TEMPERATURE**2
             if projection:
-                return logits, _SCORES_BESIDE_FEATURES * losses + (outputs - wanted[rows]).square().mean(1)
+                return logits, _SCORES_BESIDE_FEATURES * losses + (outputs - (features - mean) / scale).square().mean(1)
             return logits, _TEMPERATURE**2 * losses
 
         freeze_early_layers(module, recipe)
@@ -129,7 +129,7 @@ class Distiller:
 @torch.no_grad()
 def _projection(module: nn.Module, training: Views, wanted: torch.Tensor) -> nn.Linear:
     """From the module's features to the wanted ones, by ridge regression."""
-    rows = np.arange(min(len(training), _ROWS_FOR_RIDGE))
+    rows = np.arange(min(len(training), len(wanted)))
     features = features_of(
         module, (training.normalise(training.images(part)) for part in np.array_split(rows, max(1, len(rows) // 16)))
     )
