@@ -22,6 +22,9 @@ from onnxferry_train import load_checkpoint
 
 RANDOM_KILLS = int(os.environ.get("ONNXFERRY_KILLS", "3"))
 
+# If its first use came after an export, autograd would start threads for a fake GPU, and refuse to run in a fork.
+torch.ones(1, requires_grad=True).backward()
+
 
 def weights(out):
     return [tensor.tolist() for tensor in load_checkpoint(out / "run").module.state_dict().values()]
