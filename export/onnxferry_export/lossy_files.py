@@ -73,11 +73,11 @@ def build_all(inputs: Inputs, progress: Progress, asked_for: str | None = None) 
 
 def build_file(kind: str, inputs: Inputs, is_asked_for: bool) -> ModelFile:
     variant, builder = VARIANTS[kind], BUILDERS[kind]
-    inputs = replace(inputs, gate=replace(inputs.gate, is_asked_for=is_asked_for))
     try:
         if reasons := builder.obstacles(inputs.fp32):
             raise LeftOutError(", and ".join(reasons))
-        return _best_candidate(variant, builder.candidates(inputs), inputs)
+        judged = replace(inputs, gate=replace(inputs.gate, is_asked_for=is_asked_for))  # The search stays as strict.
+        return _best_candidate(variant, builder.candidates(inputs), judged)
     except LeftOutError:
         raise
     except OSError as error:  # A full disk is no reason to replace a whole export with a lesser one.

@@ -151,10 +151,11 @@ def test_a_full_disk_fails_the_export_and_does_not_just_cost_it_a_file(gated):
         gated(candidates())
 
 
-def test_a_file_that_was_chosen_for_a_budget_runs_by_default_once_it_passes(gated):
-    (file,) = gated([candidate("passable", bias=PASSABLE)], asked_for="int8").files
+def test_a_file_that_was_chosen_for_a_budget_gets_the_benefit_of_the_doubt_and_runs(gated):
+    assert gated([candidate("doubtful", bias=1.2)]).files == []
+    (file,) = gated([candidate("doubtful", bias=1.2)], asked_for="int8").files
     assert file.is_worth_running("latency")
-    assert gated([candidate("bad", bias=BAD)], asked_for="int8").files == []
+    assert gated([candidate("bad", bias=2 * BAD)], asked_for="int8").files == []
 
 
 @pytest.mark.parametrize(("bias", "has_views"), [(0.01, False), (PASSABLE, True)])

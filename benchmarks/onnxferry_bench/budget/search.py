@@ -99,7 +99,8 @@ class _Search:
             finalist, _ = candidates.distilled(spec, self.budget.seconds)
             if self.budget.allows(finalist.cost):
                 return finalist
-            _log.warning("%s takes %s once it is trained, so another is tried.", spec.description, finalist.cost)
+            cause = " (its int8 file did not pass the gate)" * (finalist.cost.precision != screen.cost(spec).precision)
+            _log.warning("%s takes %s once it is trained%s, so it is not used.", spec.description, finalist.cost, cause)
             screen.correct(spec, finalist.cost)
         raise BudgetError(f"{_MOST_ROUNDS} models were over {self.budget} once trained. Is the machine busy?")
 

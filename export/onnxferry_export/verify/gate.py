@@ -49,11 +49,11 @@ class Gate:
     max_drop: float = MAX_DROP
     is_held_out: bool = True
     is_asked_for: bool = False
-    """Whether the model was chosen for this file's speed or size, so that passing is enough to run it."""
+    """Whether the model was chosen for this file's speed or size. It then gets the benefit of the doubt, and runs."""
 
     @property
     def allowed_variation(self) -> float:
-        return _MOST_TOTAL_VARIATION * self._leniency
+        return _MOST_TOTAL_VARIATION * self._leniency * (2 if self.is_asked_for else 1)
 
     @property
     def has_enough_evidence(self) -> bool:
@@ -92,7 +92,7 @@ class Gate:
             return f"it changes {changed:.1%} of fp32's labels, and {self.allowed_variation:.1%} are allowed"
         if self._can_count_mistakes:
             return None
-        if self._loss(logits).high > self.max_drop:
+        if (self._loss(logits).low if self.is_asked_for else self._loss(logits).high) > self.max_drop:
             return f"{self.summary(logits)}, which may be more than {self.max_drop:g}"
         if (moved := self.baseline.total_variation(logits)) > self.allowed_variation:
             return (
