@@ -152,9 +152,10 @@ def test_a_full_disk_fails_the_export_and_does_not_just_cost_it_a_file(gated):
 
 
 def test_a_file_that_was_chosen_for_a_budget_gets_the_benefit_of_the_doubt_and_runs(gated):
-    assert gated([candidate("doubtful", bias=1.2)]).files == []
-    (file,) = gated([candidate("doubtful", bias=1.2)], asked_for="int8").files
-    assert file.is_worth_running("latency")
+    for offer in (candidate("less sure", scale=28), candidate("passable", bias=PASSABLE)):
+        assert not any(file.is_worth_running("latency") for file in gated([offer]).files)
+        (file,) = gated([offer], asked_for="int8").files
+        assert file.is_worth_running("latency")
     assert gated([candidate("bad", bias=2 * BAD)], asked_for="int8").files == []
 
 
