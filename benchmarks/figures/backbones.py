@@ -16,19 +16,20 @@ from onnxferry_train.fitting import starting_module
 from onnxferry_train.plan import FAST_MODEL, NPU_MODEL, STRONG_MODEL, model_spec
 from onnxferry_train.transfer.features import features_of
 from onnxferry_train.transfer.linear import fit_linear
+from onnxferry_train.transfer.probe import folds_of
 
 BACKBONES = (
     *((NPU_MODEL, 224), (FAST_MODEL, 224), ("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", 224)),
     *((STRONG_MODEL, 112), (STRONG_MODEL, 168)),
 )
-_FEW, _MANY, _FOLDS = 20, 150, 5
+_FEW, _MANY = 20, 150
 
 
 def cross_validated(features: torch.Tensor, samples: Samples, per_class: int) -> float:
-    """With up to that many of each class to train on. Copies share a fold."""
-    folds, targets = np.unique(samples.identities.families, return_inverse=True)[1] % _FOLDS, samples.targets
+    """With up to that many of each class to train on."""
+    folds, targets = folds_of(samples), samples.targets
     right = np.zeros(len(samples), bool)
-    for fold in range(_FOLDS):
+    for fold in np.unique(folds):
         rest, random = np.flatnonzero(folds != fold), np.random.default_rng(fold)
         rows = np.concatenate([random.permutation(rest[targets[rest] == each])[:per_class] for each in set(targets)])
         weight, bias = fit_linear(features[rows], torch.from_numpy(targets[rows]), targets.max() + 1)

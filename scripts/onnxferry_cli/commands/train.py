@@ -36,9 +36,8 @@ def command(
     from onnxferry_train.run import AS_PLANNED
 
     method = AS_PLANNED
-    if (
-        teacher is not None or min(max_latency, max_size) < math.inf
-    ):  # Only these need the exporter, which is slow to load.
+    # Only these need the exporter, which is slow to load.
+    if teacher is not None or min(max_latency, max_size) < math.inf:
         onnxruntime()
         from onnxferry_bench.budget import Budget, method_for
 

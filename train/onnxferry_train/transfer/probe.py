@@ -30,6 +30,11 @@ def probe_samples(data: Dataset) -> Samples:
     return data.train.balanced(MOST_IMAGES)
 
 
+def folds_of(samples: Samples) -> Indices:
+    """Each image's fold for cross-validation. Copies and group mates share one."""
+    return np.unique(samples.identities.families, return_inverse=True)[1] % _FOLDS
+
+
 def probe_batches(spec: ModelSpec, job: TrainingJob) -> tuple[Batches, Batches]:
     """For training and for validation."""
     return job.batches(probe_samples(job.data), spec.preprocessing), job.batches(
@@ -81,8 +86,7 @@ class Probe:
         samples = probe_samples(self.data) + self.data.validation
         features = torch.cat([self.features, self._validation_features])
         targets = torch.cat([self.training.targets, self.validation.targets])
-        # Copies and group mates share a fold.
-        folds = np.unique(samples.identities.families, return_inverse=True)[1] % _FOLDS
+        folds = folds_of(samples)
         right = np.zeros(len(samples), bool)
         for fold in np.unique(folds) if folds.any() else ():
             rest, own = folds != fold, folds == fold
