@@ -42,6 +42,11 @@ class Layer:
         return bool(attribute(self.node, "group", 1) == 1)
 
     @property
+    def is_depthwise(self) -> bool:
+        """Whether each output channel reads only its own input channel."""
+        return bool(1 < attribute(self.node, "group", 1) == len(self.weight) and self.weight.shape[1] == 1)
+
+    @property
     def is_padded(self) -> bool:
         return any(attribute(self.node, "pads", ())) or attribute(self.node, "auto_pad", "NOTSET").startswith("SAME")
 

@@ -3,37 +3,25 @@
 The layers that write a channel are scaled down as much as those that read it are scaled up, so the result is exact.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from onnxferry.arrays import Pixels
-from onnxferry_export.graph.editing import Array, attribute, clean_up, image_shape, name_of
-from onnxferry_export.graph.layers import Layer, layers
+from onnxferry_export.graph.channels import Channels, channel_groups
+from onnxferry_export.graph.editing import Array, clean_up, name_of
+from onnxferry_export.graph.layers import layers
 from onnxferry_export.graph.running import intermediate_tensors
+from onnxferry_export.quantization.gates import is_gate, shut_below
 from onnxferry_export.quantization.smoothing import smoothing_divisor
 
 # These commute with a positive scale of each channel.
-_SCALE_PASSES = ("Relu", "LeakyRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "Add")
-
-
-@dataclass
-class _Channels:
-    """Tensors that must be scaled alike, such as a residual stream, and the layers around them."""
-
-    values: list[ir.Value] = field(default_factory=list)
-    writers: list[Layer] = field(default_factory=list)
-    readers: list[Layer] = field(default_factory=list)
+_SCALE_PASSES = ("Relu", "LeakyRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "Flatten", "Reshape")
 
 
 def equalize(model: ir.Model, images: Pixels) -> ir.Model:
-    found = {layer.node: layer for layer in layers(model)}
-    groups: list[_Channels] = []
-    for layer in found.values():
-        is_new = all(layer.node is not writer.node for group in groups for writer in group.writers)
-        if is_new and (group := _channels_of(layer, found)):
-            groups.append(group)
+    found, groups = {layer.node: layer for layer in layers(model)}, channel_groups(model, _passes)
     peaks = _peaks(model, groups, images)
     weights, biases = ({node: getattr(layer, part) for node, layer in found.items()} for part in ("weight", "bias"))
     for group, peak in zip(groups, peaks, strict=True):
@@ -50,41 +38,25 @@ def equalize(model: ir.Model, images: Pixels) -> ir.Model:
     return clean_up(model)
 
 
-def _channels_of(first: Layer, found: dict[ir.Node, Layer]) -> _Channels | None:
-    """None if anything that a scale does not pass through touches them."""
-    group, channels, pending = _Channels(), len(first.weight), [first.node.outputs[0]]
-    while pending:
-        if (value := pending.pop()) in group.values:
-            continue
-        maker = value.producer()
-        if maker is None or value.is_graph_output() or (image_shape(value) or (0,))[0] != channels:
-            return None
-        group.values.append(value)
-        if maker in found:
-            group.writers.append(found[maker])
-        for node in [*value.consumers(), *[maker] * (maker not in found)]:
-            if node in found and (
-                found[node].is_dense or attribute(node, "group") == len(found[node].weight) == channels
-            ):
-                group.readers.append(found[node])
-            elif node.op_type in _SCALE_PASSES and len(node.outputs) == 1:
-                pending += [*filter(None, node.inputs), node.outputs[0]]
-            elif node.op_type in ("Flatten", "Reshape"):
-                pending += [*filter(None, node.inputs[:1]), node.outputs[0]]
-            else:
-                return None
-    return group
+def _passes(node: ir.Node) -> Sequence[ir.Value | None]:
+    if node.op_type == "Mul":
+        gated = [value for value in node.inputs if not is_gate(value)]
+        return gated if len(gated) == 1 else ()
+    return node.inputs if node.op_type == "Add" else node.inputs[: node.op_type in _SCALE_PASSES]
 
 
-def _peaks(model: ir.Model, groups: list[_Channels], images: Pixels) -> list[Array]:
-    """Each channel's largest magnitude. What a ReLU is about to cut off does not count."""
-    names = [
-        [name_of(value) for value in group.values if any(user.op_type != "Relu" for user in value.consumers())]
-        for group in groups
-    ]
+def _peaks(model: ir.Model, groups: list[Channels], images: Pixels) -> list[Array]:
+    """Each channel's largest magnitude. What a ReLU or a gate is about to cut off does not count."""
+    watched = {
+        name_of(value): (index, shut_below(value))
+        for index, group in enumerate(groups)
+        for value in group.values
+        if any(user.op_type != "Relu" for user in value.consumers())
+    }
     peaks: list[Array] = [np.zeros(1)] * len(groups)
-    for tensors in intermediate_tensors(model, [name for own in names for name in own], images) if groups else ():
-        for index, own in enumerate(names):
-            for tensor in map(tensors.__getitem__, own):
-                peaks[index] = np.maximum(peaks[index], np.abs(tensor).max(axis=(0, *range(2, tensor.ndim))))
+    for tensors in intermediate_tensors(model, list(watched), images) if groups else ():
+        for name, (index, lowest) in watched.items():
+            tensor, axes = tensors[name], (0, *range(2, tensors[name].ndim))
+            depth = -(tensor.min(axis=axes) if lowest is None else lowest)
+            peaks[index] = np.maximum(peaks[index], np.maximum(tensor.max(axis=axes), depth))
     return peaks

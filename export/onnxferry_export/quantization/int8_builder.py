@@ -17,7 +17,9 @@ from onnxferry_export.graph.running import activation_ranges, cpu_runner, head_f
 from onnxferry_export.pruning.pruner import Pruner, PruningPlan
 from onnxferry_export.quantization.equalization import equalize
 from onnxferry_export.quantization.flatten_channels_last import flatten_channels_last
+from onnxferry_export.quantization.gates import split_gates
 from onnxferry_export.quantization.gptq import gptq_round
+from onnxferry_export.quantization.pad_channels import pad_channels
 from onnxferry_export.quantization.pool_before_relu import pool_before_relu
 from onnxferry_export.quantization.quantizer import quantize, ranges_from
 from onnxferry_export.quantization.raw_pixels import read_raw_pixels
@@ -119,7 +121,7 @@ class Int8Builder:
         return self._calibrated[shape]
 
     def _reshaped(self, config: QuantizationConfig) -> ir.Model:
-        model = self.pruner.apply(config.plan)
+        model = rewrite(self.pruner.apply(config.plan), [split_gates, pad_channels])
         rewrite(equalize(model, self._calibration) if config.equalized else model, [flatten_channels_last])
         if config.stem != "float":
             return rewrite(model, [read_raw_pixels, widen_stem])

@@ -11,20 +11,15 @@ from onnxruntime import quantization
 
 from onnxferry.arrays import Pixels
 from onnxferry_export.errors import quietly
-from onnxferry_export.graph.editing import Array, clean_up, constant, name_of, to_proto
+from onnxferry_export.graph.editing import Array, clean_up, constant, consumer, name_of, to_proto
 from onnxferry_export.graph.feeds import Feeds
+from onnxferry_export.quantization.gates import SIGMOID_REACH, shut_below
 from onnxferry_export.quantization.raw_pixels import raw_pixel_readers, skip_requantizing
 
 QUANTIZED_OPS = (
     *("Conv", "Gemm", "MatMul", "Add", "Mul", "Concat", "GlobalAveragePool", "AveragePool", "MaxPool"),
     *("Relu", "Clip", "Sigmoid", "Reshape", "Transpose", "Flatten"),
 )
-
-_USEFUL_INPUTS = {
-    frozenset({"HardSwish"}): (-3.0, np.inf),
-    frozenset({"Sigmoid", "Mul"}): (-8.0, np.inf),
-    frozenset({"Sigmoid"}): (-8.0, 8.0),
-}
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -36,19 +31,20 @@ def ranges_from(model: ir.Model, activation_ranges: Mapping[str, Array], quantil
         for name, seen in activation_ranges.items()
     }
     # No levels are spent where the activation that follows is flat.
-    for node in model.graph:
-        value = node.outputs[0]
-        low, high = _USEFUL_INPUTS.get(frozenset(user.op_type for user in value.consumers()), (-np.inf, np.inf))
-        if value.name in ranges and _feeds_only_its_activation(value):
-            ranges[value.name] = max(low, ranges[value.name][0]), max(low, min(high, ranges[value.name][1]))
+    for value in (node.outputs[0] for node in model.graph if node.outputs[0].name in ranges):
+        low, high = _useful_range(value)
+        seen_low, seen_high = ranges[name_of(value)]
+        ranges[name_of(value)] = max(low, seen_low), max(low, min(high, seen_high))
     return ranges
 
 
-def _feeds_only_its_activation(value: ir.Value) -> bool:
-    """SiLU is a Sigmoid and a Mul, and that Mul must be by that Sigmoid."""
-    users = value.consumers()
-    products = [user for user in users if user.op_type == "Mul"]
-    return all(any(other.outputs[0] in product.inputs for other in users) for product in products)
+def _useful_range(value: ir.Value) -> tuple[float, float]:
+    while (layout := consumer(value, "Transpose", "Reshape")) is not None:
+        value = layout.outputs[0]
+    if consumer(value, "Sigmoid") is not None:
+        return -SIGMOID_REACH, SIGMOID_REACH
+    lowest = shut_below(value)
+    return -np.inf if lowest is None else float(lowest.min()), np.inf
 
 
 def quantize(model: ir.Model, ranges: Ranges, float_nodes: Collection[str], images: Pixels) -> ir.Model:
