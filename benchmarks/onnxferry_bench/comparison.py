@@ -9,6 +9,7 @@ from onnxferry.data import Dataset, load_data
 from onnxferry.data.held_out import Selection, select_or_all
 from onnxferry.data.store import batch_rows
 from onnxferry.errors import SettingError, needs_extra
+from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE
 from onnxferry.model.folder import ExportedModel, read_model
 from onnxferry.model.probes import probe_images
 from onnxferry.system.cpus import usable_cpus
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from torch import nn
 
 MAX_BATCH_BYTES = 2**28
-_SMALL_IMAGE_PIXELS = 64 * 64
 _IMAGES_FOR_AGREEMENT = 1000
 _CALIBRATION_IMAGES = 300  # NNCF's default.
 
@@ -114,4 +114,4 @@ def checked_batch_sizes(sizes: Sequence[int], shape: tuple[int, ...]) -> tuple[i
     for size in sizes:
         if not 1 <= size <= most:
             raise SettingError(f"A batch of this model's images must hold 1 to {most:,}, not {size:,}.")
-    return tuple(dict.fromkeys(sizes)) or (1, 256 if math.prod(shape) <= 3 * _SMALL_IMAGE_PIXELS else 16)
+    return tuple(dict.fromkeys(sizes)) or (1, 256 if math.prod(shape) <= 3 * LARGEST_SMALL_SIDE**2 else 16)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from onnxferry.arrays import Pixels
 from onnxferry.model.metadata import ModelInfo
 from onnxferry_export.fp32 import Fp32
 from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.npu.xint8 import missing_quark, npu_candidates, unsupported_by_npu
 from onnxferry_export.quantization.fp16 import fp16_candidates
+from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_export.quantization.int8_search import Int8Search
 from onnxferry_export.quantization.token_int8 import is_mostly_token_layers, token_int8_candidates
 from onnxferry_export.verify.gate import Gate
@@ -42,6 +44,13 @@ def _int8_candidates(given: Inputs) -> Iterator[BuiltGraph]:
     if is_mostly_token_layers(given.fp32.model):
         return token_int8_candidates(given.fp32.model, given.splits.calibration)
     return Int8Search(given.fp32.model, given.splits, given.gate).candidates()
+
+
+def untested_int8(model: ir.Model, images: Pixels) -> BuiltGraph:
+    """As fast and as small as the real int8 file, and much quicker to make."""
+    if is_mostly_token_layers(model):
+        return next(token_int8_candidates(model, images))
+    return Int8Builder(model, images).timing_build()
 
 
 BUILDERS = {

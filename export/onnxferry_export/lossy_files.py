@@ -23,7 +23,7 @@ from onnxferry_export.graph.running import Runner, run_all, variant_runner
 from onnxferry_export.graph.work import Work
 from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.confidence import unfamiliar_notes, with_calibrated_confidence
-from onnxferry_export.verify.gate import Gate
+from onnxferry_export.verify.gate import BudgetGate, Gate
 from onnxferry_export.verify.splits import ExportSplits
 
 _log = logging.getLogger(__name__)
@@ -76,8 +76,8 @@ def build_file(kind: str, inputs: Inputs, is_asked_for: bool) -> ModelFile:
     try:
         if reasons := builder.obstacles(inputs.fp32):
             raise LeftOutError(", and ".join(reasons))
-        judged = replace(inputs, gate=replace(inputs.gate, is_asked_for=is_asked_for))  # The search stays as strict.
-        return _best_candidate(variant, builder.candidates(inputs), judged)
+        judged = replace(inputs, gate=BudgetGate.like(inputs.gate)) if is_asked_for else inputs
+        return _best_candidate(variant, builder.candidates(inputs), judged)  # The search stays as strict.
     except LeftOutError:
         raise
     except OSError as error:  # A full disk is no reason to replace a whole export with a lesser one.

@@ -13,6 +13,7 @@ from onnxferry.model.folder import ExportedModel, ModelFile
 from onnxferry.model.probes import probe_images
 from onnxferry.model.variants import CLEAR_GAIN
 from onnxferry.system.progress import silent
+from onnxferry_export.builders import untested_int8
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.fp32 import Fp32, Source, make_fp32, new_info
@@ -21,7 +22,6 @@ from onnxferry_export.graph.head import find_head
 from onnxferry_export.graph.running import cpu_runner, head_features
 from onnxferry_export.graph.work import Work
 from onnxferry_export.lossy_files import build_file, gate_for
-from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_export.quantization.token_int8 import is_mostly_token_layers, token_int8_candidates
 from onnxferry_export.verify.splits import make_splits
 from onnxferry_train.models import ModelSpec
@@ -34,10 +34,7 @@ def timing_files(module: nn.Module, spec: ModelSpec) -> list[ModelFile]:
     """fp32, and int8 if the runtime would prefer it. That has the real file's speed and size, but no accuracy."""
     fp32, probes = _fp32(module, spec), probe_images(spec.preprocessing.shape)
     info = new_info(fp32, spec.labels, spec.preprocessing)
-    if is_mostly_token_layers(fp32.model):
-        int8 = next(token_int8_candidates(fp32.model, probes))
-    else:
-        int8 = Int8Builder(fp32.model, probes).timing_build()
+    int8 = untested_int8(fp32.model, probes)
     files = [finalize(fp32.model, info)]
     if int8.work.gain_on_cpu(Work.of(fp32.model))[0] >= CLEAR_GAIN:
         probe_logits = cpu_runner(int8.content, spec.preprocessing.size)(probes).tolist()

@@ -11,7 +11,7 @@ from onnxferry.data import Dataset
 from onnxferry.data.dataset import listed
 from onnxferry.data.readers.named import NAMED_SETS
 from onnxferry.errors import DataError, SettingError
-from onnxferry.image.preprocessing import Preprocessing, Resize, Style
+from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE, Preprocessing, Resize, Style
 from onnxferry.system.storage import StrPath
 from onnxferry_train.engine.augment import parse_augment
 from onnxferry_train.models import ModelSpec, architecture, with_style_of
@@ -25,8 +25,6 @@ STRONGEST_MODEL = "timm/vit_base_patch14_dinov2.lvd142m"
 FAST_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
 NPU_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 """It has no HardSigmoid, which the NPU does not take."""
-
-LARGEST_SMALL_SIDE = 64
 
 _PHOTO_MODELS = {"fast": FAST_MODEL, "default": STRONG_MODEL, "best": STRONGEST_MODEL}
 _SIZES = {STRONG_MODEL: (168, 168), STRONGEST_MODEL: (224, 224)}

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxferry.data import Dataset
-from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE, Preprocessing
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.compact import LAYERS
 from onnxferry_train.models.pretrained import is_pretrained
 from onnxferry_train.plan import (
     FAST_MODEL,
-    LARGEST_SMALL_SIDE,
     NPU_MODEL,
     STRONG_MODEL,
     TrainingOptions,

@@ -1,7 +1,7 @@
 """The accuracy gate: may a smaller file stand in for `model.onnx`, and is there enough evidence to prefer it?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,12 +48,10 @@ class Gate:
     labels: Sequence[str]
     max_drop: float = MAX_DROP
     is_held_out: bool = True
-    is_asked_for: bool = False
-    """Whether the model was chosen for this file's speed or size. It then gets the benefit of the doubt, and runs."""
 
     @property
     def allowed_variation(self) -> float:
-        return _MOST_TOTAL_VARIATION * self._leniency * (2 if self.is_asked_for else 1)
+        return _MOST_TOTAL_VARIATION * self._leniency
 
     @property
     def has_enough_evidence(self) -> bool:
@@ -92,7 +90,7 @@ class Gate:
             return f"it changes {changed:.1%} of fp32's labels, and {self.allowed_variation:.1%} are allowed"
         if self._can_count_mistakes:
             return None
-        if (self._loss(logits).low if self.is_asked_for else self._loss(logits).high) > self.max_drop:
+        if self._assumed_loss(logits) > self.max_drop:
             return f"{self.summary(logits)}, which may be more than {self.max_drop:g}"
         if (moved := self.baseline.total_variation(logits)) > self.allowed_variation:
             return (
@@ -103,8 +101,6 @@ class Gate:
 
     def reason_not_default(self, logits: Floats) -> str | None:
         """Why a file that has passed is not to be run unless it is asked for; None if it may be."""
-        if self.is_asked_for:
-            return None
         if not self.has_enough_evidence:
             kind = "" if self.is_held_out else " that may have been trained on"
             return f"{self.count:,} images{kind} are too few to show that it keeps the accuracy"
@@ -139,6 +135,9 @@ class Gate:
 
     def _loss(self, logits: Floats) -> Estimate:
         return Estimate.of(self.baseline.drops(logits), self.count)
+
+    def _assumed_loss(self, logits: Floats) -> float:
+        return self._loss(logits).high
 
     def _changed(self, logits: Floats) -> Estimate:
         """For small errors, the probability that moves is the chance that a label changes, and it varies less."""
@@ -175,6 +174,24 @@ class Gate:
                 f"against fp32's {before[index] / count[index]:.1%} on {count[index]:,} images"
             )
         return None
+
+
+class BudgetGate(Gate):
+    """For the file whose speed or size a model was chosen for. It gets the benefit of the doubt, and runs."""
+
+    @classmethod
+    def like(cls, gate: Gate) -> "BudgetGate":
+        return cls(*(getattr(gate, field.name) for field in fields(gate)))
+
+    @property
+    def allowed_variation(self) -> float:
+        return 2 * super().allowed_variation
+
+    def reason_not_default(self, logits: Floats) -> None:
+        return None
+
+    def _assumed_loss(self, logits: Floats) -> float:
+        return self._loss(logits).low
 
 
 def _by_chance(lost: Indices, gained: Indices) -> Floats:

@@ -5,17 +5,17 @@ from PIL import Image
 
 from onnxferry.arrays import Pixels
 from onnxferry.image.decoding import from_array
+from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE
 
 _LEAST_KEPT = 0.75
 _LEAST_KEPT_IF_SMALL = 0.9  # A small picture tends to be cut close to its object.
-_LARGEST_SMALL_SIDE = 64
 _LIGHT = 0.15
 
 
 def altered(batch: Pixels, random: np.random.Generator) -> Pixels:
     """Each image cropped a little and lit a little differently, as another photo of the same thing might be."""
     height, width = batch.shape[1:3]
-    least = _LEAST_KEPT_IF_SMALL if max(height, width) <= _LARGEST_SMALL_SIDE else _LEAST_KEPT
+    least = _LEAST_KEPT_IF_SMALL if max(height, width) <= LARGEST_SMALL_SIDE else _LEAST_KEPT
     views = np.empty_like(batch)
     for view, image in zip(views, batch, strict=True):
         kept = random.uniform(least, 1, 2) * (width, height)

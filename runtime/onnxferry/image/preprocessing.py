@@ -20,6 +20,8 @@ Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 Style = Literal["plain", "centred"]
 
 MAX_SIDE = 8192
+LARGEST_SMALL_SIDE = 64
+"""Pictures up to this size, such as digits and thumbnails, are treated unlike photos."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from onnxferry.arrays import Tensors
 from onnxferry.errors import ModelError, first_line
+from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE
 from onnxferry.model.header import vetted_metadata
 from onnxferry.model.metadata import METADATA_KEY, ModelInfo
 from onnxferry.model.onnx_file import OnnxFile, Signature
@@ -24,7 +25,6 @@ STAGING = ".onnxferry-partial"
 INPUT, OUTPUT, BATCH_AXIS = "image", "logits", "batch"
 
 _AMPLE_IMAGES = 1000
-_LARGEST_SMALL_SIDE = 64
 
 
 def classifier_signature(image_size: tuple[int, int]) -> Signature:
@@ -76,7 +76,7 @@ class ModelFile(OnnxFile):
             return False
         if "cpu" not in info.variant.hardware:
             return goal == "throughput"
-        is_small = max(info.preprocessing.size) <= _LARGEST_SMALL_SIDE
+        is_small = max(info.preprocessing.size) <= LARGEST_SMALL_SIDE
         return is_small and not any("left in float" in note for note in info.notes)
 
 
