@@ -13,8 +13,10 @@ from onnxferry.arrays import Floats
 from onnxferry.errors import ModelError
 from onnxferry.model.metadata import ModelInfo
 from onnxferry.model.probes import probe_error, probe_images
+from onnxferry.providers.backends.cuda import CUDA_PROVIDER
+from onnxferry.system.ort import onnxruntime
 from onnxferry_bench.backends.base import Backend
-from onnxferry_bench.backends.pytorch import open_compiled, open_pytorch
+from onnxferry_bench.backends.pytorch import open_compiled, open_half, open_pytorch
 from onnxferry_bench.backends.stock import open_onnxruntime
 from onnxferry_export.conversion.capture import ScoreModule, capture
 from onnxferry_export.conversion.outputs import SCALES, OutputFormat
@@ -29,19 +31,32 @@ def pytorch_backends(
     if peers:
         from onnxferry_bench.backends.peers.rows import peer_backends
     boundary = matching_output_format(module, info).boundary
+    backends, stock = stock_backends(module, info, threads, compiled=peers)
+    others, left_out = peer_backends(stock, info.preprocessing, calibration, threads) if peers else ([], [])
+    return [replace(backend, boundary=boundary) for backend in backends + others], left_out
+
+
+def stock_backends(module: nn.Module, info: ModelInfo, threads: int, compiled: bool) -> tuple[list[Backend], bytes]:
+    """Those that need only PyTorch and ONNX Runtime, and the stock export."""
     scores, preprocessing = _taking_rgb(module, info), info.preprocessing
     pickled, weight_bytes = cloudpickle.dumps(scores), sum(tensor.nbytes for tensor in scores.state_dict().values())
-    openers = {"PyTorch eager": open_pytorch} | ({"torch.compile": open_compiled} if peers else {})
+    devices = available_devices()
+    gpus = [device for device in devices if device.startswith("cuda")]
+    rows = [("PyTorch eager", open_pytorch, "fp32", devices)]
+    if compiled:
+        rows += [("torch.compile", open_compiled, "fp32", devices), ("torch.compile, fp16", open_half, "fp16", gpus)]
     backends = [
-        Backend(name, device, "fp32", partial(opener, pickled, preprocessing, threads, device), weight_bytes)
-        for name, opener in openers.items()
-        for device in available_devices()
+        Backend(name, device, precision, partial(opener, pickled, preprocessing, threads, device), weight_bytes)
+        for name, opener, precision, places in rows
+        for device in places
     ]
     stock = ir.to_proto(capture(scores, preprocessing.shape, opset=None)).SerializeToString()
     open_stock = partial(open_onnxruntime, stock, preprocessing, threads)
-    backends.append(Backend("ONNX Runtime, stock", "cpu", "fp32", open_stock, len(stock)))
-    others, left_out = peer_backends(stock, preprocessing, calibration, threads) if peers else ([], [])
-    return [replace(backend, boundary=boundary) for backend in backends + others], left_out
+    backends += [
+        Backend("ONNX Runtime, stock", device, "fp32", partial(open_stock, device), len(stock))
+        for device in ["cpu", *gpus * (CUDA_PROVIDER in onnxruntime().get_available_providers())]
+    ]
+    return backends, stock
 
 
 def matching_output_format(module: nn.Module, info: ModelInfo) -> OutputFormat:

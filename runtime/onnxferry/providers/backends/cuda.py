@@ -11,6 +11,8 @@ from onnxferry.providers.engines.fixed_batch import FixedBatchEngine
 from onnxferry.providers.engines.sessions import ProviderList
 from onnxferry.system.ort import onnxruntime
 
+CUDA_PROVIDER = "CUDAExecutionProvider"
+
 GRAPHS = "CUDA graphs"
 PLAIN = "no graphs"  # Graphs need every node on the GPU, which some models do not allow.
 
@@ -18,20 +20,20 @@ _SIZE_OF_A_BATCH = 64 * 224 * 224
 
 
 @cache
-def _load_libraries() -> None:
+def load_cuda_libraries() -> None:
     """Without torch in the process, nothing else loads CUDA from NVIDIA's Python packages."""
     with redirect_stdout(io.StringIO()):
         onnxruntime().preload_dlls()
 
 
 def cuda_providers(candidate: Candidate) -> ProviderList:
-    _load_libraries()
+    load_cuda_libraries()
     options = {"use_tf32": "0"}  # TF32 would round an fp32 file to a precision that no gate has seen.
     if candidate.precision == "fp16":
         options["prefer_nhwc"] = "1"
     if candidate.mode == GRAPHS:
         options["enable_cuda_graph"] = "1"
-    return [("CUDAExecutionProvider", {**candidate.device.options, **options})]
+    return [(CUDA_PROVIDER, {**candidate.device.options, **options})]
 
 
 def _open(candidate: Candidate, record_placement: bool) -> Engine:
@@ -44,7 +46,7 @@ def _open(candidate: Candidate, record_placement: bool) -> Engine:
 
 PROVIDER = Provider(
     "cuda",
-    ("CUDAExecutionProvider",),
+    (CUDA_PROVIDER,),
     f"It needs an NVIDIA GPU, a current driver and the CUDA build: {swap_runtime_hint('cuda')}.",
     _open,
     built_in_devices=devices_by_id,
