@@ -1,4 +1,4 @@
-"""Run an exported image classifier, without torch."""
+"""Run an exported image classifier, or any ONNX file, without torch."""
 
 import logging
 
@@ -6,7 +6,8 @@ from onnxferry.classifier import Classifier
 from onnxferry.errors import OnnxFerryError
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.prediction import Failure, Prediction
+from onnxferry.session import Session
 
-__all__ = ["Classifier", "Failure", "OnnxFerryError", "Prediction", "Preprocessing"]
+__all__ = ["Classifier", "Failure", "OnnxFerryError", "Prediction", "Preprocessing", "Session"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -19,7 +19,8 @@ from onnxferry.prediction import Failure, Prediction, Scores
 from onnxferry.providers.request import Request
 from onnxferry.session import Session
 from onnxferry.system.parallel import chunked, map_ahead
-from onnxferry.system.storage import StrPath, cache_folder
+from onnxferry.system.progress import Progress
+from onnxferry.system.storage import StrPath
 
 _IMAGES_PER_TASK = 8
 
@@ -35,6 +36,8 @@ class Classifier:
         threads: how many CPU threads to use; by default, as many as the process may.
         cache_dir: where verdicts and compiled models are kept.
         probe_timeout: the seconds that an accelerator gets to compile the model and prove itself.
+        wait: False answers at once on the CPU, and moves to a better device when one has passed its check.
+        progress: hears of each step in the choice of a device.
     """
 
     def __init__(
@@ -47,12 +50,14 @@ class Classifier:
         *,
         cache_dir: StrPath | None = None,
         probe_timeout: float | None = None,
+        wait: bool = True,
+        progress: Progress | None = None,
     ) -> None:
-        request = Request.of(provider, precision, goal, threads, cache_dir, probe_timeout)
-        self._model = read_model(model)
+        options = Request.of(provider, precision, goal, threads, cache_dir, probe_timeout).as_options()
+        self._model, self._waits = read_model(model), wait
         self._shape = self._model.info.preprocessing.shape
         self._apply = self._model.info.preprocessing.apply
-        self._session = Session(self._model.files, request)
+        self._session = Session(self._model.files, **options, wait=wait, progress=progress)
         self._dispatch: Callable[..., tuple[Tensors, Any]] = self._session.dispatch  # Its files are our ModelFiles.
 
     @property
@@ -70,12 +75,12 @@ class Classifier:
 
     @property
     def provider(self) -> str:
-        """The device that runs the model, such as `cpu` or `cuda:1`."""
-        return self._session.candidate.device.name
+        """The device that runs the model, such as `cpu` or `cuda:1`, or `pending` while calls would wait for one."""
+        return self._session.provider
 
     @property
     def precision(self) -> str:
-        return self._session.candidate.precision
+        return self._session.precision
 
     @property
     def info(self) -> ModelInfo:
@@ -129,11 +134,7 @@ class Classifier:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The receiving machine chooses its own device, and has its own cache folder unless one was given.
-        asked = self._session.request
-        cache_dir = None if asked.cache_dir == cache_folder().absolute() else asked.cache_dir
-        reopen = partial(Classifier, cache_dir=cache_dir, probe_timeout=asked.probe_timeout)
-        return reopen, (self._model, asked.providers or "auto", asked.precision, asked.goal, asked.threads)
+        return partial(Classifier, **self._session.request.as_options(), wait=self._waits), (self._model,)
 
     def _check(self, batch: Pixels, method: str) -> None:
         if not isinstance(batch, np.ndarray) or batch.dtype != UINT8 or batch.shape[1:] != self._shape:

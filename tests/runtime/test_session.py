@@ -1,25 +1,19 @@
 """A `Session` on a file with two inputs and two outputs, and no image."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx.parser
+import onnx
 import pytest
 from support.accelerators import DML
+from support.graphs import LOOKUP, encoder, graph
 
+from onnxferry import Session
 from onnxferry.errors import ModelError, ProviderError, SettingError
-from onnxferry.model.onnx_file import ExternalFile
-from onnxferry.providers.request import Request
-from onnxferry.session import Session
 
-GRAPH = """
-<ir_version: 8, opset_import: ["" : 17]>
-lookup (float[rows, 3] table, int64[count] keys) => (float[count, 3] found, int64[count] squares) {
-    found = Gather(table, keys)
-    squares = Mul(keys, keys)
-}
-"""
-CONTENT = onnx.parser.parse_model(GRAPH).SerializeToString()
+CONTENT = graph(LOOKUP).SerializeToString()
+WORDS = {"input_ids": np.array([[3, 4, 5]]), "attention_mask": np.array([[1, 1, 0]])}
 
 
 def feeds(rows=4, count=2):
@@ -27,7 +21,7 @@ def feeds(rows=4, count=2):
 
 
 def opened(provider="cpu"):
-    return Session([ExternalFile.checked_on("lookup.onnx", CONTENT, feeds())], Request.of(provider))
+    return Session(CONTENT, provider, example=feeds())
 
 
 def assert_right(session, given):
@@ -41,7 +35,7 @@ def test_tensors_go_by_name_and_may_have_any_shape_that_the_graph_takes():
     session = opened()
     for given in (feeds(), feeds(1, 1), feeds(1, 5), feeds(500, 3), feeds(3, 500)):
         assert_right(session, dict(reversed(given.items())))
-    assert session.explain().startswith("Running lookup.onnx on cpu")
+    assert session.explain().startswith("Running the model on cpu")
 
 
 def test_threads_can_share_one_session():
@@ -54,7 +48,7 @@ def test_an_accelerator_runs_the_file_as_it_is(double):
     events = double(DML)
     session = opened("directml")
     assert_right(session, feeds(9, 5))
-    assert (session.candidate.device.name, {event["batch"] for event in events()}) == ("directml", {None})
+    assert (session.provider, {event["batch"] for event in events()}) == ("directml", {None})
 
 
 @pytest.mark.parametrize("output", [0, 1])
@@ -65,8 +59,10 @@ def test_a_device_is_turned_down_if_either_output_is_wrong(double, output):
 
 
 def test_an_example_that_the_file_cannot_run_is_named():
-    with pytest.raises(ModelError, match=r"lookup\.onnx does not run on the CPU.*keys"):
-        ExternalFile.checked_on("lookup.onnx", CONTENT, {"table": feeds()["table"]})
+    with pytest.raises(ModelError, match="fails on those inputs"):
+        Session(CONTENT, example=feeds() | {"keys": np.array([99])})
+    with pytest.raises(SettingError, match="--shape table=SIZEx3"):
+        Session(CONTENT)
 
 
 def test_a_session_outlives_a_bad_input_but_not_its_closing():
@@ -77,3 +73,64 @@ def test_a_session_outlives_a_bad_input_but_not_its_closing():
     session.close()
     with pytest.raises(SettingError, match="closed"):
         session.run(feeds())
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"table": feeds()["table"]}, "takes table, keys, and got table"),
+        (feeds() | {"more": np.zeros(1)}, "got table, keys, more"),
+        (feeds() | {"keys": np.zeros(2, np.int32)}, r"'keys' is int64 \[count\], not int32"),
+        (feeds() | {"table": np.zeros((2, 4), np.float32)}, r"cannot have the shape \[2, 4\]"),
+        (np.zeros(3), "a dict of arrays"),
+    ],
+)
+def test_a_wrong_input_is_named_and_does_not_cost_the_device(double, given, cause):
+    events = double(DML, cpu_delay=0.01)
+    session = opened("auto")
+    sessions = len(events())
+    with pytest.raises(SettingError, match=cause):
+        session.run(given)
+    assert (session.provider, len(events())) == ("directml", sessions)
+
+
+def test_a_device_that_compiles_one_shape_refuses_others_by_name(double):
+    double("CoreMLExecutionProvider")
+    session = opened("coreml")
+    with pytest.raises(SettingError, match=r"coreml .* 'keys' must be \[2\], not \[5\]"):
+        session.run(feeds(4, 5))
+    assert_right(session, feeds())
+
+
+def test_strings_booleans_infinities_and_random_outputs_pass_their_check(double):
+    double(DML)
+    model = graph("""
+        odd (string[2] text, float[2] x) => (string[2] same, bool[2] big, float[2] logs, float[2] noise) {
+            same = Identity(text)
+            big = IsInf(x)
+            logs = Log(x)
+            noise = RandomUniformLike(x)
+        }""").SerializeToString()
+    example = {"text": np.array(["é", "b"]), "x": np.array([0, np.inf], np.float32)}
+    session = pickle.loads(pickle.dumps(Session(model, "directml", example=example)))
+    outputs = {name: tensor.tolist() for name, tensor in session.run(example).items()}
+    assert (outputs["same"], outputs["big"], outputs["logs"]) == (["é", "b"], [False, True], [-np.inf, np.inf])
+    assert "random" in session.explain()
+
+
+def test_weights_may_be_in_a_side_file_in_the_models_folder(tmp_path):
+    apart = encoder(tmp_path / "apart" / "é.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    found, expected = (Session(path, example=WORDS).run(WORDS) for path in (apart, encoder(tmp_path / "whole.onnx")))
+    np.testing.assert_array_equal(found["text"], expected["text"])
+    with pytest.raises(ModelError, match="give its path"):
+        Session(apart.read_bytes(), example=WORDS)
+    (tmp_path / "apart" / "weights").rename(tmp_path / "weights")
+    with pytest.raises(ModelError, match="not beside it"):
+        Session(apart, example=WORDS)
+    model = onnx.load(apart, load_external_data=False)
+    for location in ("../weights", str(tmp_path / "weights"), "..\\weights", "C:weights"):
+        for tensor in model.graph.initializer:
+            tensor.external_data[0].value = location
+        apart.write_bytes(model.SerializeToString())
+        with pytest.raises(ModelError, match="outside its folder"):
+            Session(apart, example=WORDS)

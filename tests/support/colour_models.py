@@ -34,7 +34,7 @@ def onnx_file(folder, ending, rows=EACH, kind="float", **metadata):
 
 
 def exported(tmp_path, ending, rows=EACH, kind="float", **options):
-    original = PlainOnnx.read(onnx_file(tmp_path, ending, rows, kind))
+    original = PlainOnnx.parse(onnx_file(tmp_path, ending, rows, kind).read_bytes(), "colours", None, None)
     export(original, tmp_path / "m", labels=list("abc")[: max(2, len(rows))], preprocessing=PLAIN, **options)
     return np.array([each.probabilities for each in Classifier(tmp_path / "m").predict_many(IMAGES)])
 

@@ -10,17 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from onnxferry.arrays import Tensors
-from onnxferry.errors import ModelError, first_line
+from onnxferry.errors import ModelError
 from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE
 from onnxferry.model.header import vetted_metadata
 from onnxferry.model.metadata import METADATA_KEY, ModelInfo
-from onnxferry.model.onnx_file import OnnxFile, Signature
+from onnxferry.model.onnx_file import OnnxFile, Signature, read_onnx_bytes
 from onnxferry.model.probes import probe_images
 from onnxferry.model.runs import CHECKPOINT_NAME, CheckpointHeader
 from onnxferry.model.variants import CLEAR_GAIN, FP32, NORMALISED, VARIANTS, Variant
 from onnxferry.system.storage import StrPath
 
-MAX_FILE_BYTES = 2**31 - 1  # The most that protobuf can parse.
 STAGING = ".onnxferry-partial"
 INPUT, OUTPUT, BATCH_AXIS = "image", "logits", "batch"
 
@@ -143,14 +142,3 @@ def model_path(source: StrPath) -> Path:
     """`source` itself, or the model folder inside it if it is a run."""
     path, main = Path(source), FP32.file_name
     return path / "model" if not (path / main).exists() and (path / "model" / main).exists() else path
-
-
-def read_onnx_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ModelError(f"{path} is over the limit of 2 GB for an ONNX file.")
-        if not path.is_file():
-            raise ModelError(f"{path} is not a file.")
-        return path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"Cannot read {path}: {first_line(error)}.") from error

@@ -1,14 +1,25 @@
 """Class names: what makes a valid list, and how to read one from a file or the command line."""
 
+import ast
+import csv
 import json
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from onnxferry.errors import SettingError, first_line
+from onnxferry.system.text import read_text
 
 MAX_CLASSES = 100_000
 MAX_LABELS_BYTES = 16 * 2**20
+
+_KEYS_OF_NAMES = ("id2label", "label2id", "class_to_idx", "label_names", "class_names", "labels", "classes", "names")
+_NUMBERED = re.compile(r"([0-9]{1,9})( *[:,;=\t)] *|\. +| +- +| +)(\S.*)")
+_HEADER = re.compile(r"(?:class|label)?[ _]?(?:id|index|idx|number|no\.?|#)?[,;\t ]+[\w ]+", re.I)
+_WITH_SYNSET = re.compile(r"n[0-9]{8}[:,;\t ]+(\S.*)")
 
 
 def checked_labels(labels: Sequence[str]) -> tuple[str, ...]:
@@ -33,19 +44,73 @@ def made_distinct(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    """Read one name a line, or a JSON list."""
+    """Read one name a line, with or without its number or synset; or JSON that `names_in` takes."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_LABELS_BYTES + 1)
-        if len(text) > MAX_LABELS_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_LABELS_BYTES // 2**20} MB")
-        names = json.loads(text) if path.suffix.lower() == ".json" else text.splitlines()
-    except (OSError, ValueError, RecursionError) as error:
-        wanted = "a JSON list" if isinstance(error, json.JSONDecodeError) else "UTF-8 labels"
-        raise SettingError(f"Cannot read {path} as {wanted}: {first_line(error)}.") from error
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
-        names = [name.strip() for name in names if name.strip()]
+        text = read_text(path, MAX_LABELS_BYTES)
+        if path.suffix.lower() == ".json":
+            names = names_in(json.loads(text))
+        else:
+            names = names_in_literal(text) or _from_lines(text, is_table=path.suffix.lower() in (".csv", ".tsv"))
+    except (OSError, ValueError, RecursionError, csv.Error) as error:
+        raise SettingError(f"Cannot read labels from {path}: {first_line(error)}.") from error
     try:
-        return checked_labels(names)
+        return checked_labels(made_distinct(names))
     except SettingError as error:
         raise SettingError(f"{path}: {error}") from None
+
+
+def names_in(parsed: Any) -> list[str]:
+    """From a list, an object by index or by name, or a config that holds one of those. Raises ValueError."""
+    if isinstance(parsed, Mapping):
+        if key := next((key for key in _KEYS_OF_NAMES if isinstance(parsed.get(key), Mapping | list)), None):
+            return names_in(parsed[key])
+        is_by_name = all(type(value) is int for value in parsed.values()) and not all(
+            type(key) is int for key in parsed
+        )
+        pairs = [(value, key) if is_by_name else (key, value) for key, value in parsed.items()]
+        if not all(str(number).isdecimal() for number, _ in pairs):
+            raise ValueError("it has no id2label, and is not a list of names or an object by index")
+        parsed = _in_index_order([(int(number), name) for number, name in pairs])
+    if not isinstance(parsed, list | tuple):
+        raise ValueError("it is not a list of names or an object by index")
+    # Keras gives a synset and a name.
+    names = [each[-1] if isinstance(each, list) and len(each) == 2 else each for each in parsed]
+    if not all(isinstance(name, str | int) for name in names):
+        raise ValueError("its names are not all text")
+    return [str(name).strip() for name in names]
+
+
+def names_in_literal(text: str) -> list[str] | None:
+    """If `text` is a list or a dict as Python prints them."""
+    with suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        return names_in(ast.literal_eval(text.strip())) if text.lstrip().startswith(("[", "{", "(")) else None
+    return None
+
+
+def _from_lines(text: str, is_table: bool) -> list[str]:
+    lines = [line.strip() for line in text.splitlines() if line.strip(" \t,;")]
+    if is_table:  # A spreadsheet pads its rows, and quotes some cells.
+        lines = [line.rstrip(",;\t") for line in lines]
+    for rows in (lines, lines[1:]):  # The first may be a header.
+        matches = [match for row in rows if (match := _NUMBERED.fullmatch(row))]
+        pairs = [(int(match[1]), _unquoted(match[3]) if is_table else match[3]) for match in matches]
+        numbers, names = [number for number, _ in pairs], {name for _, name in pairs}
+        if len(matches) == len(rows) > 1 and (rows is lines or _HEADER.fullmatch(lines[0])):
+            # In `1 star`, `2 stars` and `5 euro`, the number is part of the name.
+            is_spaced, is_varied = not any(match[2].strip() for match in matches), len(names) > 0.9 * len(rows)
+            if not is_spaced or (is_varied and (0 in numbers or numbers == list(range(1, len(rows) + 1)))):
+                return _in_index_order(pairs)
+    synsets = [match[1] for line in lines if (match := _WITH_SYNSET.fullmatch(line))]
+    return synsets if len(synsets) == len(lines) else list(map(_unquoted, lines)) if is_table else lines
+
+
+def _unquoted(cell: str) -> str:
+    return next(csv.reader([cell]))[0] if cell.startswith('"') else cell
+
+
+def _in_index_order(pairs: Sequence[tuple[int, Any]]) -> list[Any]:
+    by_index = dict(pairs)
+    first = int(0 not in by_index)  # Some count from 1.
+    if missing := [index for index in range(first, first + len(pairs)) if index not in by_index]:
+        raise ValueError(f"its classes are numbered, but none has the number {missing[0]}")
+    return [by_index[first + index] for index in range(len(pairs))]

@@ -2,19 +2,20 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry.arrays import Tensors
-from onnxferry.errors import ModelError
-from onnxferry.model.variants import FP32, VARIANTS, Variant
-from onnxferry.system.cpus import usable_cpus
-from onnxferry.system.ort import describe_failure, open_session, session_options
+from onnxferry.errors import ModelError, first_line
+from onnxferry.model.probes import probe_error
+from onnxferry.model.variants import Variant
+
+MAX_FILE_BYTES = 2**31 - 1  # The most that protobuf can parse.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Signature:
     """The name of every tensor's first dimension, if its rows are independent. Engines may then split and pad them."""
     row_size: int = 1
     """A measure of the work in a row, such as an image's area, by which engines size their batches."""
+    is_finite: bool = True
+    """Whether NaN or infinity in an output shows a fault of the device."""
 
     def feeds(self, inputs: Tensors) -> dict[str, NDArray[Any]]:
         return dict(zip(self.inputs, inputs, strict=True))
@@ -32,10 +35,13 @@ class Signature:
 
 @dataclass(frozen=True)
 class OnnxFile(ABC):
-    """Sessions open `content`, so they run the very bytes that were vetted."""
-
     name: str
     content: bytes = field(repr=False)
+
+    @property
+    def source(self) -> bytes | str:
+        """What sessions open: the very bytes that were vetted, unless side files need a path."""
+        return self.content
 
     @cached_property
     def digest(self) -> str:
@@ -53,6 +59,15 @@ class OnnxFile(ABC):
     def probes(self) -> tuple[Tensors, Tensors]:
         """Inputs, and the outputs that they must give."""
 
+    def error(self, outputs: Tensors, expected: Tensors) -> float:
+        """How far a device's outputs for some probes are from theirs, as a share of their range."""
+        spreads = (float(np.ptp(tensor)) for tensor in self.probes()[1])
+        return max(map(probe_error, outputs, expected, spreads))
+
+    def free_dimensions(self) -> dict[str, int]:
+        """Their sizes in the probes, for a device that compiles for one shape."""
+        return {}
+
     def prepare(self, inputs: Tensors) -> Tensors:
         """From what a caller gives to what the graph takes."""
         return inputs
@@ -62,30 +77,22 @@ class OnnxFile(ABC):
         return False
 
 
-@dataclass(frozen=True)
-class ExternalFile(OnnxFile):
-    """A file from elsewhere, run as it is. Its reference is the CPU's answer for one example."""
+def require_fetched(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(24) == b"version https://git-lfs.":
+            raise ModelError(
+                f"{path} is a Git LFS pointer, not the file that it stands for: run `git lfs pull` in its repository, "
+                "or download the file itself."
+            )
 
-    example: Mapping[str, NDArray[Any]] = field(repr=False)
-    reference: Mapping[str, NDArray[Any]] = field(repr=False)
 
-    @classmethod
-    def checked_on(cls, name: str, content: bytes, example: Mapping[str, NDArray[Any]]) -> "ExternalFile":
-        try:
-            session = open_session(content, session_options(usable_cpus()))
-            outputs = session.run(None, dict(example))
-        except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
-            raise ModelError(f"{name} does not run on the CPU: {describe_failure(error)}.") from error
-        names = [output.name for output in session.get_outputs()]
-        return cls(name, content, example, dict(zip(names, map(np.asarray, outputs), strict=True)))
-
-    @property
-    def variant(self) -> Variant:
-        return replace(FP32, probe_tolerance=VARIANTS["int8"].probe_tolerance)  # It may be quantized.
-
-    @cached_property
-    def signature(self) -> Signature:
-        return Signature(tuple(self.example), tuple(self.reference))
-
-    def probes(self) -> tuple[Tensors, Tensors]:
-        return list(self.example.values()), list(self.reference.values())
+def read_onnx_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ModelError(f"{path} is over the limit of 2 GB for an ONNX file.")
+        if not path.is_file():
+            raise ModelError(f"{path} is not a file.")
+        require_fetched(path)
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {first_line(error)}.") from error

@@ -24,6 +24,7 @@ class CheckpointHeader:
     version: int
     chosen_kind: str | None = None
     """The kind of file with which it was found to meet a budget."""
+    is_distilled: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "CheckpointHeader | None":
@@ -40,9 +41,8 @@ class CheckpointHeader:
             if identity.isalnum():
                 labelling = fields["settings"].get("labels or splits")
                 kind = next((each["precision"] for each in fields.get("candidates", ()) if each["is_chosen"]), None)
-                return cls(
-                    identity, fields["trained_on"], fields.get("test_split"), labelling, fields["format_version"], kind
-                )
+                data = fields["trained_on"], fields.get("test_split"), labelling
+                return cls(identity, *data, fields["format_version"], kind, bool(fields.get("is_distilled")))
         return None
 
     def made(self, info: ModelInfo) -> bool:

@@ -28,13 +28,19 @@ class Variant:
     """A file that takes `NORMALISED` input takes one image at a time, and a CPU can only emulate it."""
     required_by: str | None = None
     """The target that cannot be met without it."""
+    undocumented_on: tuple[str, ...] = ()
+    """Kinds of device whose maker does not list it. They take it only after their other lossy files."""
 
     @property
     def is_lossy(self) -> bool:
-        return self.precision != "fp32"
+        return self.kind != "fp32"
 
 
-FP32 = Variant("fp32", "model.onnx", "fp32", ("cpu", "gpu", "npu-strix"), "Any device", 0.01)
+PHOENIX, STRIX, STRIX_BY_WINDOWS_ML = "npu-phoenix", "npu-strix", "npu-strix-windows-ml"
+"""The kinds of Ryzen AI NPU. Strix stands for every later chip too."""
+_STRIX = (STRIX, STRIX_BY_WINDOWS_ML)
+
+FP32 = Variant("fp32", "model.onnx", "fp32", ("cpu", "gpu", *_STRIX), "Any device", 0.01)
 
 VARIANTS = {
     row.kind: row
@@ -43,8 +49,18 @@ VARIANTS = {
         Variant("int8", "model.int8.onnx", "int8", ("cpu",), "CPUs", 0.12),
         Variant("fp16", "model.fp16.onnx", "fp16", ("gpu",), "GPUs", 0.05),
         Variant(
-            "npu", "model.npu.onnx", "int8", ("npu-phoenix", "npu-strix"), "Ryzen AI NPUs", 0.2, NORMALISED, "ryzen-ai"
+            "npu",
+            "model.npu.onnx",
+            "int8",
+            (PHOENIX, *_STRIX),
+            "Every Ryzen AI NPU",
+            0.2,
+            NORMALISED,
+            required_by="ryzen-ai",
+            undocumented_on=(STRIX_BY_WINDOWS_ML,),
         ),
+        Variant("npu-a8w8", "model.npu-a8w8.onnx", "int8", _STRIX, "Strix and later NPUs", 0.2, NORMALISED),
+        Variant("npu-a16w8", "model.npu-a16w8.onnx", "int8", _STRIX, "Strix and later NPUs", 0.1, NORMALISED),
     )
 }
 """Where a device takes several lossy files, it prefers the earliest."""

@@ -11,9 +11,6 @@ from onnxferry.model.onnx_file import OnnxFile, Signature
 from onnxferry.providers.devices import Numbered, one_device
 from onnxferry.system.timing import readable
 
-COMPILE_TIMEOUT = 900.0
-"""For a provider that compiles the model before its first run."""
-
 
 @dataclass(frozen=True)
 class Device:
@@ -92,9 +89,21 @@ class Provider:
     """If it gives wrong answers for a file that was made for other hardware, how to make the right one."""
     claims_gpu: bool = False
     """Whether a cluster must set a GPU aside for it."""
-    timeout: float = 120.0
+    compiles: bool = False
+    """Whether it can take minutes to compile a model."""
+    is_slow_to_compile: Callable[[Candidate], bool] = lambda candidate: False
+    """Whether this one takes too long for a load that blocks, unless it is asked for."""
+    least_call_seconds: float = 0.0
+    """No model is faster than this on it."""
+    has_batches: bool = True
+    library_to_load: Callable[[Path], Path] = lambda library: library
+    """For a plugin that does not work where it is installed."""
     tolerance: float = 0.0
     """Allows more probe error than the file's kind does, on a device that rounds more coarsely."""
+
+    @property
+    def timeout(self) -> float:
+        return 1800.0 if self.compiles else 120.0
 
 
 def swap_runtime_hint(extra: str) -> str:
@@ -111,6 +120,10 @@ class Outcome:
     startup_seconds: float | None = None
     latency_seconds: float | None = None
     images_per_second: float | None = None
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.problem is not None and self.problem.startswith("not tried")
 
 
 @dataclass(frozen=True)
@@ -137,8 +150,12 @@ class Verdict:
         outcome = self.outcome
         if outcome.latency_seconds is None or not self.works:
             return f"{self.title}: {outcome.problem}. {self.remedy or ''}".rstrip()
+        speed = f"{readable(outcome.latency_seconds)} a call"
+        if self.candidate and self.candidate.file.signature.batch_axis:
+            speed = (
+                f"{readable(outcome.latency_seconds)} an image, {outcome.images_per_second:,.0f} images/s in batches"
+            )
         return (
-            f"{self.title}: works; {readable(outcome.latency_seconds)} an image, "
-            f"{outcome.images_per_second:,.0f} images/s in batches, "
+            f"{self.title}: works; {speed}, "
             f"{outcome.node_share:.0%} of the nodes, probe error {outcome.probe_error:.1e}"
         )

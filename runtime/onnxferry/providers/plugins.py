@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,9 @@ from onnxferry.providers import windows_ml
 from onnxferry.providers.base import Provider
 from onnxferry.providers.devices import ep_devices
 from onnxferry.system.ort import onnxruntime
+from onnxferry.system.parallel import fork_safe_lock
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 _versions: dict[str, str] = {}
 _refusals: dict[str, str] = {}
 
@@ -32,21 +32,22 @@ def register(provider: Provider) -> None:
     with _lock:
         if provider.name in _refusals:
             raise ProviderError(_refusals[provider.name])
-        if provider.name in _versions or any(own_devices(provider, name) for name in provider.ort_names):
-            return
-        plugin = _find(provider)
+        plugin = unregistered(provider)
         if plugin is None:
             return
         name, library, version = plugin
         try:
-            onnxruntime().register_execution_provider_library(name, library)
+            onnxruntime().register_execution_provider_library(name, str(provider.library_to_load(Path(library))))
         except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
             _refusals[provider.name] = f"its plugin did not load: {first_line(error)}"
             raise ProviderError(_refusals[provider.name]) from error
         _versions[provider.name] = version
 
 
-def _find(provider: Provider) -> tuple[str, str, str] | None:
+def unregistered(provider: Provider) -> tuple[str, str, str] | None:
+    """The name, library and version of its plugin, if that is installed and not loaded yet."""
+    if provider.name in _versions or any(own_devices(provider, name) for name in provider.ort_names):
+        return None
     if provider.plugin_package and importlib.util.find_spec(provider.plugin_package):
         try:
             package = importlib.import_module(provider.plugin_package)

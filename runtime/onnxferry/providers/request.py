@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from onnxferry.errors import SettingError, require_choice
 from onnxferry.model.variants import PRECISIONS
@@ -44,6 +45,12 @@ class Request:
             cache,
             probe_timeout,
         )
+
+    def as_options(self) -> dict[str, Any]:
+        """For another machine, which chooses its own device, and has its own cache folder unless one was given."""
+        options = {name: getattr(self, name) for name in ("precision", "goal", "threads", "probe_timeout")}
+        cache_dir = None if self.cache_dir == cache_folder().absolute() else self.cache_dir
+        return {"provider": self.providers or "auto", "cache_dir": cache_dir, **options}
 
     def __post_init__(self) -> None:
         for name in self.providers:

@@ -5,12 +5,17 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from onnxferry.errors import ProviderError, first_line, install_hint
 from onnxferry.system.ort import onnxruntime
+from onnxferry.system.storage import cache_folder
+
+if sys.platform == "win32":
+    import _winapi
 
 
 def is_installed() -> bool:
@@ -30,14 +35,34 @@ def ready_library(ort_names: Collection[str]) -> tuple[str, str, str] | None:
     return None
 
 
-def install(ort_names: Collection[str]) -> list[str]:
-    """Download those of the providers that Windows ML offers for this PC, and return their names."""
+def install(ort_names: Collection[str]) -> tuple[list[str], list[str]]:
+    """Download those of the providers that Windows ML offers for this PC. Returns their names, and any failures."""
     if not is_installed():
         raise ProviderError(f"Downloading providers needs Windows ML: on Windows 11, {install_hint('windowsml')}.")
-    handles = _handles(ort_names)
-    for handle in handles:
-        _make_ready(handle)
-    return [handle.name for handle in handles]
+    ready, failures = [], []
+    for handle in _handles(ort_names):
+        try:
+            _make_ready(handle)
+            ready.append(handle.name)
+        except ProviderError as error:
+            failures.append(str(error))
+    return ready, failures
+
+
+def outside_windows_apps(library: Path) -> Path:
+    """The same library, through a link to its package. A compiler fails on the space in Program Files."""
+    package = next((folder for folder in library.parents if folder.parent.name.lower() == "windowsapps"), None)
+    if package is None:
+        return library
+    link = cache_folder().absolute() / "plugins" / package.name
+    with suppress(OSError):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if sys.platform == "win32":
+            _winapi.CreateJunction(str(package), str(link))  # Unlike a symbolic link, it needs no privilege.
+        else:
+            link.symlink_to(package)
+    linked = link / library.relative_to(package)
+    return linked if linked.exists() else library
 
 
 def _make_ready(handle: Any) -> None:

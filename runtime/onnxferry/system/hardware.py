@@ -30,6 +30,13 @@ def cpu_name() -> str:
     return platform.machine()
 
 
+def cpu_model() -> str:
+    """Its family and model, since a cloud's CPUs of several generations share one name."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as cpuinfo:
+        return " ".join(re.findall(r"(?m)^(?:cpu family|model|CPU part)\s*: (.*)", cpuinfo.read(1024))[:2])
+    return platform.processor()
+
+
 @cache
 def drivers() -> tuple[str, ...]:
     """The operating system's release, then one line for each GPU or NPU driver."""

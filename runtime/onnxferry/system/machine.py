@@ -18,6 +18,7 @@ def describe_machine() -> dict[str, Any]:
             versions[name] = importlib.metadata.version(name)
     return {
         "cpu": hardware.cpu_name(),
+        "cpu_model": hardware.cpu_model(),
         "threads": usable_cpus(),
         "drivers": hardware.drivers(),
         "build": " ".join(installed_builds(Path(onnxruntime().__path__[0]).parent)) or "onnxruntime",

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ _DIRECTX_ERRORS = {
     "887A0005": "the GPU was removed or reset",
     "887A0006": "the GPU stopped responding",
 }
+_profiles: list[tuple[Path, list[Any]]] = []
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Now, since a library that export uses may import it before we do.
 
@@ -66,14 +68,29 @@ def emulate_int8(options: Any) -> None:
 
 
 def open_session(
-    content: bytes,
+    source: bytes | str,
     options: Any,
     providers: Sequence[tuple[str, Mapping[str, str]]] | None = ((CPU_PROVIDER, {}),),
 ) -> Any:
     """Open a session that never moves to the CPU by itself and takes no settings from the model."""
-    return onnxruntime().InferenceSession(
-        content, options, providers, enable_fallback=False, read_config_from_model=False
+    for folder, sessions in _profiles:
+        options.enable_profiling, options.profile_file_prefix = True, str(folder / str(len(sessions)))
+    session = onnxruntime().InferenceSession(
+        source, options, providers, enable_fallback=False, read_config_from_model=False
     )
+    for _, sessions in _profiles:
+        sessions.append(session)
+    return session
+
+
+@contextmanager
+def profiling(folder: Path) -> Iterator[list[Any]]:
+    """Yields a list of the sessions that the block opens, each of which writes a profile into `folder`."""
+    _profiles.append((folder, []))
+    try:
+        yield _profiles[-1][1]
+    finally:
+        _profiles.pop()
 
 
 def describe_failure(error: Exception) -> str:

@@ -1,5 +1,7 @@
-"""An ordered, lazy map over threads, for work that releases the GIL."""
+"""Tools for threads: an ordered, lazy map for work that releases the GIL, and a lock that outlives a fork."""
 
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +10,14 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def fork_safe_lock() -> threading.Lock:
+    """For the life of the process. It is free in the child of a fork, where the thread that held it is gone."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: lock.release() if lock.locked() else None)
+    return lock
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -1,5 +1,6 @@
 """How a long job tells its caller where it is. The libraries never print."""
 
+import logging
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -9,3 +10,7 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 def silent(task: str, done: int, total: int) -> None:
     """The default `Progress`."""
+
+
+notices = logging.getLogger("onnxferry.notices")
+"""At the INFO level, what was found or chosen in a user's files. The command line always shows it."""

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ import platformdirs
 from onnxferry.errors import OutputError, first_line
 
 StrPath: TypeAlias = str | os.PathLike[str]
+
+_PAUSES_BETWEEN_RENAMES = (0.02, 0.1, 0.3, 0.6, 1, 2)
 
 
 def cache_folder() -> Path:
@@ -27,6 +30,16 @@ def writing_to(path: Path) -> Iterator[None]:
         raise OutputError(f"Cannot write {path}: {first_line(error)}.") from error
 
 
+def rename(source: Path, target: Path) -> None:
+    """Try for a few seconds, since on Windows a virus scanner can hold a new file open."""
+    for pause in _PAUSES_BETWEEN_RENAMES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only if the block ends well."""
@@ -38,7 +51,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            rename(partial, path)
         finally:
             partial.unlink(missing_ok=True)
 

@@ -4,8 +4,7 @@ import pytest
 from support.accelerators import BATCH, FP32, measured
 
 from onnxferry import Classifier
-from onnxferry.providers import selection
-from onnxferry.providers.verify import child
+from onnxferry.providers.verify import child, outcomes
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +17,10 @@ def trials(monkeypatch):
     """Made-up trials. Fill `outcomes` by provider; `tried` lists the provider of each trial."""
     made_up = SimpleNamespace(outcomes={}, tried=[])
 
-    def run_trial(candidate, timeout=None):
+    def run_trial(candidate, timeout=None, watch=None):
         made_up.tried.append(candidate.device.provider)
         return made_up.outcomes.get(candidate.device.provider, measured(1))
 
-    monkeypatch.setattr(selection, "run_trial", run_trial)
+    monkeypatch.setattr(outcomes, "run_trial", run_trial)
     monkeypatch.setattr(child, "run_trial_in_child", run_trial)
     return made_up

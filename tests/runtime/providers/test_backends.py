@@ -7,9 +7,10 @@ import pytest
 from support import noise
 from support.accelerators import BATCH, CUDA, DML, FP32
 
-from onnxferry import Classifier
+from onnxferry import Classifier, OnnxFerryError
 from onnxferry.model.self_test import SELF_TEST_FOLDER as MODEL
 from onnxferry.providers.backends import cuda
+from onnxferry.providers.engines.fixed_batch import DEVICE_LOCK
 from onnxferry.providers.registry import PROVIDERS
 
 
@@ -34,13 +35,14 @@ def test_cuda_graphs_give_every_row_from_any_thread(double, monkeypatch, capfd):
     opened = double(CUDA)
     monkeypatch.setitem(PROVIDERS, "cuda", replace(PROVIDERS["cuda"], modes=lambda signature, threads: (cuda.GRAPHS,)))
     classifier = Classifier(fp16, "cuda")
-    sizes = [1, 2, 7, 33, 65, 300, len(batch)]
+    sizes, captured_at_load = [1, 2, 7, 33, 65, 300, len(batch)], opened("captured")
     with ThreadPoolExecutor(4) as pool:
         results = [*pool.map(lambda size: classifier.logits(batch[:size]), sizes), classifier.logits(batch)]
     for logits, size in zip(results, [*sizes, len(batch)], strict=True):
         np.testing.assert_allclose(logits, expected[:size], atol=0.05)
     assert opened()[-1]["options"] == {"device_id": "0", "use_tf32": "0", "prefer_nhwc": "1", "enable_cuda_graph": "1"}
     assert len({event["captured"][0] for event in opened("captured") if event["pid"] == os.getpid()}) == 2
+    assert opened("captured") == captured_at_load
     assert capfd.readouterr().out == ""
 
 
@@ -55,12 +57,12 @@ def test_cuda_runs_without_graphs_where_they_fail(double, expected):
     ("name", "ort_name", "option", "also"),
     [
         ("tensorrt", "TensorrtExecutionProvider", "trt_engine_cache_path", [CUDA]),
-        ("tensorrt", "NvTensorRtRtxExecutionProvider", "device_id", []),
+        ("tensorrt", "NvTensorRtRtxExecutionProvider", "nv_runtime_cache_path", []),
         ("rocm", "MIGraphXExecutionProvider", "migraphx_model_cache_dir", []),
         ("rocm", "ROCMExecutionProvider", "device_id", []),
-        ("migraphx", "AMDGPUExecutionProvider", "device_id", []),
-        ("openvino:1", "OpenVINOExecutionProvider", "device_type", []),
-        ("coreml", "CoreMLExecutionProvider", "ModelFormat", []),
+        ("migraphx", "AMDGPUExecutionProvider", "cache_dir", []),
+        ("openvino:1", "OpenVINOExecutionProvider", "cache_dir", []),
+        ("coreml", "CoreMLExecutionProvider", "ModelCacheDirectory", []),
     ],
 )
 def test_each_provider_gets_its_options(double, expected, name, ort_name, option, also):
@@ -74,3 +76,18 @@ def test_tensorrt_computes_in_fp16_only_for_the_fp16_file(double, trials, file, 
     opened = double("TensorrtExecutionProvider")
     Classifier(MODEL / file, "tensorrt")
     assert {event["options"]["trt_fp16_enable"] for event in opened()} == {enabled}
+
+
+def test_cuda_does_not_run_under_tensorrts_name(double):
+    double("TensorrtExecutionProvider", fault="no nodes")
+    with pytest.raises(OnnxFerryError, match="would run on CUDA"):
+        Classifier(FP32, "tensorrt")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_child_of_a_fork_can_use_a_device_that_was_busy():
+    with DEVICE_LOCK:
+        if (child := os.fork()) == 0:
+            os._exit(DEVICE_LOCK.locked())
+    assert os.waitpid(child, 0)[1] == 0

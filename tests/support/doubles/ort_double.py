@@ -2,6 +2,7 @@
 
 It copies ONNX Runtime's documented behaviour, including its bad habits: a provider that is missing is
 dropped in silence, and one that fails prints to stdout and falls back unless that is turned off.
+`provider_rules` holds what is special to each provider.
 It proves our logic, not any hardware. ORT_DOUBLE holds its settings, as JSON.
 """
 
@@ -15,11 +16,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime as ort
+import provider_rules
 from onnxruntime.capi.onnxruntime_pybind11_state import EPFail, Fail
 
 CPU = "CPUExecutionProvider"
 RealSession, real_devices = ort.InferenceSession, ort.get_ep_devices
 _running = threading.Lock()
+_libraries = {}
 
 
 def settings():
@@ -81,18 +84,23 @@ class OldSession:
         given = settings()
         self._fault, self._options, self._calls, self._graphs = given.get("fault"), options, 0, {}
         name, provider_options = providers[0] if providers else options.plugin
+        self._fallbacks = [other for other, _ in (providers or [])[1:]]
         self._name = name if name == given["provider"] and self._fault != "libraries missing" else CPU
         if name != CPU:
             record(
                 provider=name,
                 options=provider_options,
-                also=[other for other, _ in (providers or [])[1:]],
+                also=self._fallbacks,
                 by_plugin=not providers,
                 batch=options.batch,
                 mem_pattern=options.enable_mem_pattern,
             )
             options.add_session_config_entry("session.disable_quant_qdq", "1")
         if self._name != CPU:
+            provider_rules.check_options(name, provider_options, by_plugin=not providers)
+            if "Vitis" in name and not provider_rules.npu_takes(content, provider_options, _libraries.get(name, "")):
+                self._fault = "rejected"
+            provider_rules.compile_model(name, provider_options, options.batch, given, record)
             self._open(provider_options, enable_fallback)
         self._session = RealSession(content, options, [CPU])
 
@@ -120,12 +128,12 @@ class OldSession:
         return Path(settings()["folder"], "lost").exists()
 
     def get_providers(self):
-        return list(dict.fromkeys([self._name, CPU]))
+        return list(dict.fromkeys([self._name, *self._fallbacks, CPU]))
 
     def _placement(self):
         def place(op_type):
             on_cpu = self._fault == "no nodes" or (self._fault == "no convolutions" and op_type == "Conv")
-            return CPU if on_cpu or op_type == "Cast" else self._name
+            return [*self._fallbacks, CPU][0] if on_cpu or op_type == "Cast" else self._name
 
         return [(place(op_type), op_type) for op_type in ("Cast", "Conv", "Relu", "Gemm")]
 
@@ -161,7 +169,9 @@ class OldSession:
             os.abort()
         if self._fault == "first row only":
             logits[1:] = 0
-        return {"nan": logits * np.nan, "wrong": logits[..., ::-1], "zeros": logits * 0}.get(self._fault, logits)
+        if self._fault in ("nan", "zeros"):
+            return logits * (np.nan if self._fault == "nan" else 0)
+        return logits[..., ::-1] if self._fault == "wrong" else logits
 
     def get_outputs(self):
         return self._session.get_outputs()
@@ -194,10 +204,13 @@ class Session(OldSession):
 
 def install(patch):
     given, registered = settings(), []
+    _libraries.clear()
 
     def register(name, path):
-        if name in registered:
+        record(registered=path)
+        if name in registered or given.get("fault") == "plugin aborts":
             os.abort()
+        _libraries[name] = path
         registered.append(name)
 
     def devices():

@@ -19,8 +19,8 @@ def _modes(signature: Signature, threads: int) -> tuple[str, ...]:
 def _open(candidate: Candidate, record_placement: bool) -> Engine:
     file = candidate.file
     if file.variant.input == NORMALISED:
-        return FixedBatchEngine(candidate, plain_providers(candidate), (1,), False, emulate_int8)
-    return CpuEngine(file.content, file.signature, candidate.threads, pool_size=int(candidate.mode.split()[0]))
+        return FixedBatchEngine(candidate, plain_providers, (1,), False, emulate_int8)
+    return CpuEngine(file.source, file.signature, candidate.threads, pool_size=int(candidate.mode.split()[0]))
 
 
 PROVIDER = Provider(

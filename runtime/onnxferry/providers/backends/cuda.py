@@ -26,10 +26,10 @@ def load_cuda_libraries() -> None:
         onnxruntime().preload_dlls()
 
 
-def cuda_providers(candidate: Candidate) -> ProviderList:
+def cuda_providers(candidate: Candidate, batch_size: int | None = None) -> ProviderList:
     load_cuda_libraries()
     options = {"use_tf32": "0"}  # TF32 would round an fp32 file to a precision that no gate has seen.
-    if candidate.precision == "fp16":
+    if candidate.file.variant.kind == "fp16":
         options["prefer_nhwc"] = "1"
     if candidate.mode == GRAPHS:
         options["enable_cuda_graph"] = "1"
@@ -39,7 +39,7 @@ def cuda_providers(candidate: Candidate) -> ProviderList:
 def _open(candidate: Candidate, record_placement: bool) -> Engine:
     largest = min(4096, max(1, _SIZE_OF_A_BATCH // candidate.file.signature.row_size))
     if candidate.mode == PLAIN:
-        return FixedBatchEngine(candidate, cuda_providers(candidate), tuple(sorted({1, largest})), record_placement)
+        return FixedBatchEngine(candidate, cuda_providers, tuple(sorted({1, largest})), record_placement)
     sizes = tuple(sorted({max(1, largest // 4**step) for step in range(4)} | {1}))
     return CudaGraphEngine(candidate, cuda_providers(candidate), sizes, record_placement)
 

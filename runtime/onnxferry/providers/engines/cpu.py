@@ -24,14 +24,14 @@ def chunk_size(row_size: int) -> int:
 
 
 class CpuEngine:
-    def __init__(self, content: bytes, signature: Signature, threads: int, pool_size: int) -> None:
+    def __init__(self, source: bytes | str, signature: Signature, threads: int, pool_size: int) -> None:
         self._signature = signature
         self._has_rows = signature.batch_axis is not None
         self._threads = threads
         self._pool_size = pool_size
         self._chunk = chunk_size(signature.row_size)
-        self._pooled = pooled = open_session(content, session_options(pool_size))
-        self._serial = cache(lambda: pooled if pool_size == 1 else open_session(content, session_options(1)))
+        self._pooled = pooled = open_session(source, session_options(pool_size))
+        self._serial = cache(lambda: pooled if pool_size == 1 else open_session(source, session_options(1)))
         self._largest_pooled_batch = max(1, self._chunk // 2) * pool_size - 1
         self._autotuner: ThreadAutotuner | None = None
         self._one_row_lock = threading.Lock()

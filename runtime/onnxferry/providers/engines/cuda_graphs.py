@@ -53,14 +53,13 @@ class CudaGraphEngine:
         self._for_other_threads = ThreadPoolExecutor(1, "onnxferry-cuda")
         self._copier = ThreadPoolExecutor(1, "onnxferry-copy")
         with DEVICE_LOCK:
-            session = open_on_device(candidate, providers, None, record_placement)
+            session = open_on_device(candidate, providers, {}, record_placement)
             self._stages = [
                 pinned_array((2, sizes[-1], *each.shape[1:]), each.dtype) for each in candidate.file.probes()[0]
             ]
             self._graphs = {size: _Graph(session, candidate, size) for size in sizes}
-            for size, graph in self._graphs.items():
-                for _ in range(_RUNS_BEFORE_REPLAY):
-                    graph.run([stage[0, :size] for stage in self._stages])
+            self._capture()
+            self._for_other_threads.submit(self._capture).result()
         self.sessions = [session]
 
     def run(self, inputs: Tensors) -> Tensors:
@@ -70,6 +69,11 @@ class CudaGraphEngine:
         return self._for_other_threads.submit(self._run, inputs).result()
 
     run_alone = run
+
+    def _capture(self) -> None:
+        for size, graph in self._graphs.items():
+            for _ in range(_RUNS_BEFORE_REPLAY):
+                graph.run([stage[0, :size] for stage in self._stages])
 
     def _run(self, inputs: Tensors) -> Tensors:
         plan = list(pieces(len(inputs[0]), self.batch_sizes))

@@ -34,15 +34,17 @@ def ask_for_record(options: Any) -> None:
 
 
 def share_on_device(session: Any) -> float:
-    """The share of the nodes that are off the CPU. Raises unless the heavy ones all are."""
-    nodes = _nodes(session)
-    on_cpu = [op_type for provider, op_type in nodes if provider == CPU_PROVIDER]
-    if len(on_cpu) == len(nodes):
-        raise ProviderError("it attached but took no node, so the model would run on the CPU")
+    """The share of the nodes that the session's first provider took. Raises unless it has all the heavy ones."""
+    nodes, fallbacks = _nodes(session), {CPU_PROVIDER, *session.get_providers()[1:]}
+    left = [(provider, op_type) for provider, op_type in nodes if provider in fallbacks]
+    others = {provider.removesuffix("ExecutionProvider") for provider, _ in left} - {"CPU"}
+    place = " and ".join(sorted(others)) or "the CPU"
+    if len(left) == len(nodes):
+        raise ProviderError(f"it attached but took no node, so the model would run on {place}")
     # The outer casts and Quantize/Dequantize pair stay on the CPU in a healthy NPU model.
-    if heavy := [op_type for op_type in on_cpu if re.search("Conv|Gemm|MatMul", op_type)]:
-        raise ProviderError(f"it left {len(heavy)} {' and '.join(sorted(set(heavy)))} node(s) on the CPU")
-    return 1 - len(on_cpu) / len(nodes)
+    if heavy := [op_type for _, op_type in left if re.search("Conv|Gemm|MatMul", op_type)]:
+        raise ProviderError(f"it left {len(heavy)} {' and '.join(sorted(set(heavy)))} node(s) on {place}")
+    return 1 - len(left) / len(nodes)
 
 
 def _nodes(session: Any) -> list[tuple[str, str]]:

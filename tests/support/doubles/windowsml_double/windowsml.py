@@ -1,4 +1,4 @@
-"""A stand-in for the `windowsml` package: a catalog that offers the NPU's provider."""
+"""A stand-in for the `windowsml` package: a catalog that offers the double's provider."""
 
 import enum
 from pathlib import Path
@@ -13,12 +13,12 @@ class EpReadyState(enum.IntEnum):
 
 
 class _Provider:
-    name = "VitisAIExecutionProvider"
     version = "1.8.60"
 
-    def __init__(self):
-        self._attached = False
-        self._downloaded = Path(ort_double.settings()["folder"], "downloaded")
+    def __init__(self, name):
+        self.name, self._attached = name, False
+        self._folder = Path(ort_double.settings()["folder"])
+        self._downloaded = self._folder / "downloaded"
 
     @property
     def ready_state(self):
@@ -28,10 +28,13 @@ class _Provider:
 
     @property
     def library_path(self):
-        return "onnxruntime_vitisai_ep.dll" if self._attached else ""
+        library = self._folder / "Program Files" / "WindowsApps" / "Provider_1.8_x64" / "ExecutionProvider" / "ep.dll"
+        library.parent.mkdir(parents=True, exist_ok=True)
+        library.touch()
+        return str(library) if self._attached else ""
 
     def ensure_ready(self):
-        if ort_double.settings().get("updates_paused"):
+        if self.name in ort_double.settings().get("blocked", ()):
             raise OSError("0x80240017")
         self._downloaded.touch()
         self._attached = True
@@ -39,4 +42,5 @@ class _Provider:
 
 class EpCatalog:
     def find_all_providers(self):
-        return [_Provider()]
+        given = ort_double.settings()
+        return list(map(_Provider, dict.fromkeys([*given.get("blocked", ()), given["provider"]])))
