@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import onnx_ir as ir
 
 from onnxferry.arrays import Pixels
 from onnxferry.model.metadata import ModelInfo
+from onnxferry.system.progress import Progress, silent
 from onnxferry_export.fp32 import Fp32
 from onnxferry_export.graph.built import BuiltGraph
-from onnxferry_export.npu.xint8 import missing_quark, npu_candidates, unsupported_by_npu
+from onnxferry_export.npu.candidates import Method, npu_candidates
+from onnxferry_export.npu.formats import A16W8, FORMATS, XINT8, NpuFormat
+from onnxferry_export.npu.quark import missing_quark
 from onnxferry_export.quantization.fp16 import fp16_candidates
 from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_export.quantization.int8_search import Int8Search
@@ -26,6 +30,10 @@ class Inputs:
     info: ModelInfo
     splits: ExportSplits
     gate: Gate
+    target: str = "any"
+    is_distilled: bool = False
+    """Whether the model is a student that we made, which owes nobody the same answers."""
+    progress: Progress = silent
 
 
 @dataclass(frozen=True)
@@ -33,17 +41,22 @@ class Builder:
     candidates: Callable[[Inputs], Iterator[BuiltGraph]]
     """Graphs to offer to the gate, fastest first."""
     missing_tool: Callable[[], str | None] = lambda: None
-    unsupported: Callable[[ir.Model], str | None] = lambda core: None
-    """Why a graph cannot become such a file."""
-
-    def obstacles(self, fp32: Fp32) -> list[str]:
-        return list(filter(None, [self.unsupported(fp32.core), self.missing_tool()]))
 
 
 def _int8_candidates(given: Inputs) -> Iterator[BuiltGraph]:
     if is_mostly_token_layers(given.fp32.model):
         return token_int8_candidates(given.fp32.model, given.splits.calibration)
     return Int8Search(given.fp32.model, given.splits, given.gate).candidates()
+
+
+def _npu_candidates(npu_format: NpuFormat, given: Inputs) -> Iterator[BuiltGraph]:
+    """The methods that take minutes are for those who ask for the NPU, and for the formats that need them."""
+    methods: tuple[Method, ...] = ("plain", "equalization")
+    if given.target == "ryzen-ai" and given.is_distilled:
+        methods = ("equalization",) if npu_format is A16W8 else ("equalization", "distillation")
+    elif given.target == "ryzen-ai" and npu_format is not A16W8:
+        methods += ("AdaRound", "distillation") if npu_format is XINT8 else ("distillation",)
+    return npu_candidates(npu_format, methods, given.fp32.core, given.splits, given.info.preprocessing, given.progress)
 
 
 def untested_int8(model: ir.Model, images: Pixels) -> BuiltGraph:
@@ -56,9 +69,5 @@ def untested_int8(model: ir.Model, images: Pixels) -> BuiltGraph:
 BUILDERS = {
     "int8": Builder(_int8_candidates),
     "fp16": Builder(lambda given: fp16_candidates(given.fp32.model, given.splits.calibration)),
-    "npu": Builder(
-        lambda given: npu_candidates(given.fp32.core, given.info.preprocessing.normalise(given.splits.calibration)),
-        missing_quark,
-        unsupported_by_npu,
-    ),
+    **{each.kind: Builder(partial(_npu_candidates, each), missing_quark) for each in FORMATS},
 }

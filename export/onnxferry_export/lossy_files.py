@@ -13,7 +13,6 @@ from onnxferry.model.folder import ModelFile
 from onnxferry.model.metadata import ModelInfo, Tradeoff
 from onnxferry.model.probes import probe_images
 from onnxferry.model.variants import CLEAR_GAIN, VARIANTS, Variant
-from onnxferry.system.progress import Progress
 from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.fp32 import Fp32
@@ -23,7 +22,7 @@ from onnxferry_export.graph.running import Runner, run_all, variant_runner
 from onnxferry_export.graph.work import Work
 from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.confidence import unfamiliar_notes, with_calibrated_confidence
-from onnxferry_export.verify.gate import BudgetGate, Gate
+from onnxferry_export.verify.gate import AccuracyGate, BudgetGate, Gate
 from onnxferry_export.verify.splits import ExportSplits
 
 _log = logging.getLogger(__name__)
@@ -39,9 +38,10 @@ class Gated:
     left_out: dict[str, LeftOutError]
 
 
-def without_data(fp32: Fp32, info: ModelInfo) -> Gated:
+def without_data(info: ModelInfo) -> Gated:
     reasons = {
-        kind: ["there were no images to check it on", *builder.obstacles(fp32)] for kind, builder in BUILDERS.items()
+        kind: filter(None, ["there were no images to check it on", builder.missing_tool()])
+        for kind, builder in BUILDERS.items()
     }
     return Gated(info, [], {kind: LeftOutError(", and ".join(each)) for kind, each in reasons.items()})
 
@@ -57,10 +57,10 @@ def gate_for(fp32: Fp32, info: ModelInfo, splits: ExportSplits, max_drop: float)
     return Inputs(fp32, info, splits, gate)
 
 
-def build_all(inputs: Inputs, progress: Progress, asked_for: str | None = None) -> Gated:
+def build_all(inputs: Inputs, asked_for: str | None = None) -> Gated:
     gated = Gated(inputs.info, [], {})
     for kind in BUILDERS:
-        progress(f"Exporting {kind}", 0, 0)
+        inputs.progress(f"Exporting {kind}", 0, 0)
         try:
             gated.files.append(build_file(kind, inputs, kind == asked_for))
         except LeftOutError as error:
@@ -74,8 +74,8 @@ def build_all(inputs: Inputs, progress: Progress, asked_for: str | None = None) 
 def build_file(kind: str, inputs: Inputs, is_asked_for: bool) -> ModelFile:
     variant, builder = VARIANTS[kind], BUILDERS[kind]
     try:
-        if reasons := builder.obstacles(inputs.fp32):
-            raise LeftOutError(", and ".join(reasons))
+        if reason := builder.missing_tool():
+            raise LeftOutError(reason)
         judged = replace(inputs, gate=BudgetGate.like(inputs.gate)) if is_asked_for else inputs
         return _best_candidate(variant, builder.candidates(inputs), judged)  # The search stays as strict.
     except LeftOutError:
@@ -97,12 +97,13 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
             break
         run = variant_runner(variant, built.content, inputs.info.preprocessing)
         logits = run_all(run, inputs.splits.gate.batches())
-        if failure_reason := inputs.gate.early_failure_reason(logits):
+        gate = AccuracyGate.like(inputs.gate) if built.is_trained and inputs.gate.targets is not None else inputs.gate
+        if failure_reason := gate.early_failure_reason(logits):
             continue
-        if inputs.gate.needs_views(logits):
-            gate, logits = inputs.gate, _with_views(logits, run, inputs.splits)
+        if gate.needs_views(logits):
+            logits = _with_views(logits, run, inputs.splits)
         else:
-            gate = inputs.gate.without_views
+            gate = gate.without_views
         if failure_reason := gate.failure_reason(logits):
             continue
         tradeoff = Tradeoff(gate.reason_not_default(logits) is None, *gains)
@@ -126,6 +127,10 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
 
 def _notes(gate: Gate, logits: Floats, tradeoff: Tradeoff, is_for_cpu: bool) -> list[str]:
     notes = [f"{gate.summary(logits)}."] if len(logits) > gate.count else []
+    if isinstance(gate, AccuracyGate):
+        notes.append(
+            f"it was trained for its format, so its gate is accuracy, not the same labels: {gate.summary(logits)}."
+        )
     if reason := gate.reason_not_default(logits):
         notes.append(f"it runs only when asked for, since {reason}.")
     elif is_for_cpu and tradeoff.latency_gain < CLEAR_GAIN:

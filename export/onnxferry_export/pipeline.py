@@ -22,6 +22,7 @@ from onnxferry.model.variants import MAX_DROP, TARGETS, VARIANTS, required_for
 from onnxferry.system.output_lock import output_lock
 from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
+from onnxferry.system.terminal import quoted
 from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.conversion.self_description import channel_order_of, require_consistent
@@ -104,15 +105,14 @@ def export(
         dataset = None if data is None else load_data(data, data_dir, progress)
         if dataset and preprocessing.white_level is None and provenance.header is None:
             preprocessing = replace(preprocessing, white_level=dataset.white_level)
-        splits = dataset and make_splits(dataset, labels, preprocessing, provenance.trained_on, progress)
+        splits = dataset and make_splits(
+            dataset, labels, preprocessing, provenance.trained_on, progress, target != "any"
+        )
         real = splits.calibration if splits else None
 
         progress("Exporting fp32", 0, 0)
         source = Source(module if isinstance(module, PlainOnnx) else ScoreModule(module), channel_order, outputs)
         fp32 = make_fp32(source, len(labels), preprocessing, real)
-        for variant in required_for(target):
-            if refusal := BUILDERS[variant.kind].unsupported(fp32.core):
-                raise ExportError(f"This model cannot meet --target {target}: {refusal}.")
         used = dataset if splits else None
         info = replace(
             new_info(fp32, labels, preprocessing),
@@ -127,15 +127,20 @@ def export(
             # Weights that were trained on these very labels cannot be wired to them wrongly.
             if not provenance.was_labelled_by(dataset):
                 _require_better_than_chance(inputs, dataset.name)
-            gated = build_all(inputs, progress, provenance.header.chosen_kind if provenance.header else None)
+            header = provenance.header
+            inputs = replace(
+                inputs, target=target, is_distilled=bool(header and header.is_distilled), progress=progress
+            )
+            gated = build_all(inputs, header.chosen_kind if header else None)
         elif earlier and not required_for(target) and _has_more_of_the_same(earlier, info, fp32, provenance):
             _log.warning("%s holds this very model already, checked on images, so it stays as it is.", folder)
             return ExportResult(folder, fp32.parity_error, earlier)
         else:
-            gated = without_data(fp32, info)
-        model = _assembled(fp32, gated, target, folder)
+            gated = without_data(info)
+        model = _assembled(fp32, gated, folder)
         provenance.note_export(info.export_id, splits.used if splits else {})
         replace_export(folder, earlier, model)
+    _require_files_for(target, gated, folder, dataset.name if dataset else "DATA")
     left_out = {kind: str(error) for kind, error in gated.left_out.items()}
     errors = {kind: error.detail for kind, error in gated.left_out.items() if error.detail}
     return ExportResult(folder, fp32.parity_error, model, left_out, errors)
@@ -164,12 +169,24 @@ def _require_better_than_chance(inputs: Inputs, data_name: str) -> None:
             require_better_than_chance(answers, targets, inputs.info.labels, data_name)
 
 
-def _assembled(fp32: Fp32, gated: Gated, target: str, folder: Path) -> ExportedModel:
+def _require_files_for(target: str, gated: Gated, folder: Path, data_name: str) -> None:
     for variant in required_for(target):
         if error := gated.left_out.get(variant.kind):
             reason = ". ".join(filter(None, [str(error), error.detail.rpartition("\n")[2]]))
-            raise ExportError(f"{variant.file_name}, which --target {target} requires, failed: {reason}.")
-    notes = [f"{VARIANTS[kind].file_name} is left out: {error}." for kind, error in gated.left_out.items()]
+            raise ExportError(
+                f"{variant.file_name}, which --target {target} requires, failed: {reason}. The other files are in "
+                f"{folder}. To distil this model into one that suits the NPU, run: "
+                f"onnxferry ship {quoted(data_name)} --teacher {quoted(folder)} --target {target}"
+            )
+
+
+def _assembled(fp32: Fp32, gated: Gated, folder: Path) -> ExportedModel:
+    names: dict[str, list[str]] = {}
+    for kind, error in gated.left_out.items():
+        names.setdefault(str(error), []).append(VARIANTS[kind].file_name)
+    notes = [
+        f"{' and '.join(each)} {'are' if each[1:] else 'is'} left out: {reason}." for reason, each in names.items()
+    ]
     main = finalize(fp32.model, replace(gated.info, notes=gated.info.notes + notes))
     return ExportedModel((main, *gated.files), folder=folder.resolve())
 

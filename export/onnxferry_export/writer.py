@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from onnxferry.errors import ModelError, OutputError
-from onnxferry.model.folder import STAGING, ExportedModel, ModelFile, read_model, read_onnx_bytes, staged_file
+from onnxferry.model.folder import STAGING, ExportedModel, ModelFile, read_model, staged_file
 from onnxferry.model.header import vetted_metadata
 from onnxferry.model.metadata import METADATA_KEY
+from onnxferry.model.onnx_file import read_onnx_bytes
 from onnxferry.model.variants import FP32, VARIANTS
 from onnxferry.system.output_lock import output_lock
-from onnxferry.system.storage import write_whole, writing_to
+from onnxferry.system.storage import rename, write_whole, writing_to
 
 _log = logging.getLogger(__name__)
 
@@ -66,10 +67,10 @@ def write_model_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             for kind, content in files.items():
                 write_whole(staging / VARIANTS[kind].file_name, content)
             if is_new:
-                staging.rename(folder)
+                rename(staging, folder)
                 return
             # The one step that switches exports: the runtime then takes the files with the new id, staged or not.
-            (staging / main).replace(folder / main)
+            rename(staging / main, folder / main)
             for kind in VARIANTS.keys() - files.keys():
                 (folder / VARIANTS[kind].file_name).unlink(missing_ok=True)
         finally:
@@ -85,7 +86,7 @@ def _settle(folder: Path, staging: Path) -> None:
         info = ModelFile.read(main).info
         for path in others:
             if staged := staged_file(path, info):
-                staged.replace(path)
+                rename(staged, path)
     shutil.rmtree(staging)
 
 

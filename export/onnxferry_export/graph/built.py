@@ -14,6 +14,8 @@ class BuiltGraph:
     model: ir.Model
     method: str = ""
     """A few words on how it was made."""
+    is_trained: bool = False
+    """Whether its weights were trained for its format, which makes it a model in its own right."""
 
     @cached_property
     def content(self) -> bytes:

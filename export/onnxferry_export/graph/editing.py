@@ -97,10 +97,10 @@ class GraphEditor:
         self._graph.register_initializer(value)
         return value
 
-    def op(self, op_type: str, *inputs: ir.Value | Array, domain: str = "", **attributes: Any) -> ir.Value:
+    def op(self, op_type: str, *inputs: ir.Value | Array | None, domain: str = "", **attributes: Any) -> ir.Value:
         if domain:
             self._graph.opset_imports[domain] = 1
-        values = [given if isinstance(given, ir.Value) else self.weight(given) for given in inputs]
+        values = [given if given is None or isinstance(given, ir.Value) else self.weight(given) for given in inputs]
         name = next(self._names)
         node = ir.node(op_type, values, attributes, domain=domain, name=f"{op_type}_{name}")
         node.outputs[0].name = name

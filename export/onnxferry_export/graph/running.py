@@ -1,5 +1,6 @@
 """Run a graph that is not a model file yet, and look at the tensors inside it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -45,13 +46,13 @@ def activations(model: ir.Model) -> list[str]:
     return [name_of(value) for node in model.graph for value in node.outputs if value.dtype == ir.DataType.FLOAT]
 
 
-def intermediate_tensors(model: ir.Model, names: Sequence[str], images: Pixels) -> Iterator[dict[str, Array]]:
-    """The named tensors, for a few images at a time."""
+def intermediate_tensors(model: ir.Model, names: Sequence[str], images: Array) -> Iterator[dict[str, Array]]:
+    """The named tensors, for a few images at a time. The images are as the graph takes them."""
     proto = to_proto(model)
     del proto.graph.output[:]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     session = open_session(proto.SerializeToString(), session_options(usable_cpus()))
-    size = chunk_size(images.shape[1] * images.shape[2])
+    size = chunk_size(math.prod(sorted(images.shape[1:])[1:]))
     for start in range(0, len(images), size):
         yield dict(zip(names, session.run(names, {INPUT: images[start : start + size]}), strict=True))
 

@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 from onnxferry_export.graph.editing import attribute, constant, data_input
 
-_INTEGER_LAYER = "MatMulIntegerToFloat"
-_LAYERS = ("Conv", "Gemm", "MatMul", _INTEGER_LAYER)
+_INTEGER_LAYERS = ("MatMulIntegerToFloat", "QAttention")
+_LAYERS = ("Conv", "Gemm", "MatMul", *_INTEGER_LAYERS)
 _LAYOUT = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Shape")
 _FUSED = ("Relu", "Clip", "Constant")
 _WITH_INT8_KERNEL = ("Add", "Mul", "Concat", "GlobalAveragePool", "AveragePool", "MaxPool", "Sigmoid")
@@ -55,6 +55,10 @@ class Work:
                 counts.update(_work_of(node))
         return cls(counts)
 
+    @property
+    def products(self) -> int:
+        return sum(count for name, count in self.counts.items() if name.endswith("products"))
+
     def gain_on_cpu(self, original: "Work") -> tuple[float, float]:
         """How many times as fast as `original` this should be, on one image and in batches."""
         one, many = (original._nanoseconds(case) / self._nanoseconds(case) for case in (0, 1))
@@ -62,8 +66,7 @@ class Work:
 
     def gain_on_accelerator(self) -> tuple[float, float]:
         """The same for a narrower type on a GPU or an NPU, where one small image is mostly overhead."""
-        products = sum(count for name, count in self.counts.items() if name.endswith("products"))
-        return _GAIN_ON_A_FULL_GPU if products >= _PRODUCTS_THAT_FILL_A_GPU else 1.0, _GAIN_ON_A_FULL_GPU
+        return _GAIN_ON_A_FULL_GPU if self.products >= _PRODUCTS_THAT_FILL_A_GPU else 1.0, _GAIN_ON_A_FULL_GPU
 
     def int8_share(self, unit: str) -> float:
         """Of the layers' `weights` or `products`."""
@@ -85,6 +88,10 @@ def _work_of(node: ir.Node) -> dict[str, int]:
         return {f"{kind} nodes": 1, f"{kind} values": max(_size(node.inputs[0]), _size(output))}
     weight = node.inputs[1]
     shape = _dimensions(weight)
+    if node.op_type == "QAttention":
+        tokens = _dimensions(output)[1]
+        projections = {"int8 products": tokens * math.prod(shape), "int8 weights": math.prod(shape), "int8 nodes": 1}
+        return projections | {"int8 outputs": 3 * _size(output), "float products": 2 * tokens * _size(output)}
     if node.op_type == "Conv":
         reads, is_depthwise = math.prod(shape[1:]), shape[1] == 1 and attribute(node, "group", 1) > 1
     else:
@@ -115,7 +122,7 @@ def _is_weight(value: ir.Value | None) -> bool:
 
 def _is_int8(node: ir.Node) -> bool:
     """Whether ONNX Runtime runs it on integers: it has such a kernel, and all that it reads is dequantized."""
-    if node.op_type == _INTEGER_LAYER:
+    if node.op_type in _INTEGER_LAYERS:
         return True
     makers = [each.producer() for each in node.inputs[:2] if each is not None and each.dtype == ir.DataType.FLOAT]
     has_kernel = node.op_type in (*_LAYERS, *_WITH_INT8_KERNEL, *_LAYOUT, *_FUSED)

@@ -1,9 +1,8 @@
-"""The Ryzen AI NPU's file: XINT8, made by AMD's Quark, for one image at a time."""
+"""AMD's Quark, which lays out an NPU file and chooses its scales."""
 
 import importlib.util
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +11,13 @@ import onnx_ir as ir
 
 from onnxferry.arrays import Floats
 from onnxferry.errors import install_hint
+from onnxferry.system.process_tree import process_tree
 from onnxferry.system.processes import python_command, python_environment
-from onnxferry_export.conversion.interface import fix_batch
 from onnxferry_export.errors import LeftOutError
-from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.graph.editing import clean_up, to_proto
-from onnxferry_export.graph.head import without_outlier_score
-from onnxferry_export.npu.operators import refused_operators
 
-_PRESETS = {"XINT8": "Quark's XINT8", "XINT8_ADAROUND": "Quark's XINT8 and AdaRound"}
 _QUARK_SECONDS = 3600
+_LOG_BYTES = 4000
 _NEEDS_QUARK = (
     f"it needs AMD Quark ({install_hint('quark')}). Without it, Strix and Krackan NPUs can still "
     "run model.onnx, but Phoenix and Hawk Point NPUs cannot be used"
@@ -34,43 +30,23 @@ def missing_quark() -> str | None:
     return _NEEDS_QUARK if spec is None or spec.origin is None else None
 
 
-def for_one_image(core: ir.Model) -> ir.Model:
-    model = fix_batch(without_outlier_score(core), 1)  # The NPU takes no ReduceL2.
-    model.graph.inputs[0].name = "image"
-    return model
-
-
-def unsupported_by_npu(core: ir.Model) -> str | None:
-    return refused_operators(for_one_image(core))
-
-
-def npu_candidates(core: ir.Model, normalised: Floats) -> Iterator[BuiltGraph]:
-    model = for_one_image(core)
-    # In another process and folder: Quark logs, compiles code and writes files where it runs.
-    with tempfile.TemporaryDirectory(prefix="onnxferry-") as folder:
-        onnx.save(to_proto(model), Path(folder, "float.onnx"))
-        np.save(Path(folder, "images.npy"), normalised)
-        for preset, method in _PRESETS.items():
-            _run_quark(preset, folder)
-            quantized = ir.from_proto(onnx.load(Path(folder, "npu.onnx")))
-            quantized.graph.sort()
-            yield BuiltGraph(clean_up(quantized), method)
-
-
-def _run_quark(preset: str, folder: str) -> None:
-    try:
-        job = subprocess.run(
-            [*python_command("onnxferry_export.npu.quark_job"), preset],
-            cwd=folder,
-            env=python_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_QUARK_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise LeftOutError(f"Quark did not finish within {_QUARK_SECONDS // 60} minutes") from None
-    complaint = job.stderr.decode(errors="replace").strip()
-    if job.returncode and "No module named 'quark.onnx'" in complaint:  # It is another package of that name.
-        raise LeftOutError(_NEEDS_QUARK)
-    if job.returncode or not Path(folder, "npu.onnx").exists():
-        raise LeftOutError("Quark failed", complaint or f"it ended with the status {job.returncode}, and said nothing")
+def quantize(model: ir.Model, normalised: Floats, preset: str, is_equalized: bool) -> ir.Model:
+    """In another process and folder: Quark logs, compiles code and writes files where it runs."""
+    command = [*python_command("onnxferry_export.npu.quark_job"), preset, "equalized" if is_equalized else "plain"]
+    with tempfile.TemporaryDirectory(prefix="onnxferry-") as name:
+        folder = Path(name)
+        onnx.save(to_proto(model), folder / "float.onnx")
+        np.save(folder / "images.npy", normalised)
+        with (folder / "log").open("wb") as log, process_tree(command, python_environment(), folder, log) as job:
+            try:
+                status = job.wait(_QUARK_SECONDS)
+            except subprocess.TimeoutExpired:
+                raise LeftOutError(f"Quark did not finish within {_QUARK_SECONDS // 60} minutes") from None
+        complaint = (folder / "log").read_bytes()[-_LOG_BYTES:].decode(errors="replace").strip()
+        if status and "No module named 'quark.onnx'" in complaint:  # It is another package of that name.
+            raise LeftOutError(_NEEDS_QUARK)
+        if status or not (folder / "npu.onnx").exists():
+            raise LeftOutError("Quark failed", complaint or f"it ended with the status {status}, and said nothing")
+        quantized = ir.from_proto(onnx.load(folder / "npu.onnx"))
+    quantized.graph.sort()
+    return clean_up(quantized)

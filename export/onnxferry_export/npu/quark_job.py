@@ -1,21 +1,22 @@
-"""The program that `xint8` runs: quantize `float.onnx` to `npu.onnx` with a Quark preset."""
+"""The program that `quark` runs: quantize `float.onnx` to `npu.onnx` with a Quark preset."""
 
 import sys
 
 import numpy as np
 
+from onnxferry.system.process_tree import follow_parent
 from onnxferry_export.graph.feeds import Feeds
 
-_MOST_IMAGES = 512
+_ADAROUND_STEPS = 300
 
 
 def main() -> None:
-    from quark.onnx import AdaRoundConfig, ModelQuantizer, QConfig, QLayerConfig, XInt8Spec
+    follow_parent()
+    from quark.onnx import ModelQuantizer, QConfig
 
-    config = QConfig(
-        global_config=QLayerConfig(activation=XInt8Spec(), weight=XInt8Spec()),
-        algo_config=[AdaRoundConfig(learning_rate=0.1, num_iterations=1000)] if "ADAROUND" in sys.argv[1] else [],
-        extra_options={"ForceQuantizeNoInputCheck": True},
-    )
-    feeds = Feeds({"image": image[None]} for image in np.load("images.npy")[:_MOST_IMAGES])
+    config = QConfig.get_default_config(sys.argv[1])
+    config.global_quant_config.include_cle = sys.argv[2] == "plain"  # Its own equalization would undo ours.
+    if learned_rounding := config.global_quant_config.extra_options.get("FastFinetune"):
+        learned_rounding["NumIterations"] = _ADAROUND_STEPS
+    feeds = Feeds({"image": image[None]} for image in np.load("images.npy"))
     ModelQuantizer(config).quantize_model("float.onnx", "npu.onnx", feeds)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from onnxferry.arrays import Pixels
 from onnxferry_export.graph.channels import Channels, channel_groups
 from onnxferry_export.graph.editing import Array, clean_up, name_of
 from onnxferry_export.graph.layers import layers
@@ -18,15 +17,21 @@ from onnxferry_export.quantization.smoothing import smoothing_divisor
 
 # These commute with a positive scale of each channel.
 _SCALE_PASSES = ("Relu", "LeakyRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "Flatten", "Reshape")
+_LEAST_SHARE = 0.01
+_ROUNDS_FOR_WEIGHTS = 8
 
 
-def equalize(model: ir.Model, images: Pixels) -> ir.Model:
+def equalize(model: ir.Model, images: Array, per_tensor_weights: bool = False) -> ir.Model:
+    """With `per_tensor_weights`, a layer's channels share one scale too, so its weights are evened out as well."""
     found, groups = {layer.node: layer for layer in layers(model)}, channel_groups(model, _passes)
     peaks = _peaks(model, groups, images)
     weights, biases = ({node: getattr(layer, part) for node, layer in found.items()} for part in ("weight", "bias"))
-    for group, peak in zip(groups, peaks, strict=True):
-        dense = [weights[layer.node] for layer in group.readers if layer.is_dense]
-        divisor = smoothing_divisor(peak, dense)
+    for index, group in [*enumerate(groups)] * (_ROUNDS_FOR_WEIGHTS if per_tensor_weights else 1):
+        if per_tensor_weights:
+            divisor = _per_tensor_divisor(peaks[index], group, weights)
+        else:
+            divisor = smoothing_divisor(peaks[index], [weights[each.node] for each in group.readers if each.is_dense])
+        peaks[index] = peaks[index] / divisor
         for node in (layer.node for layer in group.writers):
             weights[node], biases[node] = (weights[node].T / divisor).T, biases[node] / divisor
         for layer in group.readers:
@@ -38,6 +43,19 @@ def equalize(model: ir.Model, images: Pixels) -> ir.Model:
     return clean_up(model)
 
 
+def _per_tensor_divisor(peak: Array, group: Channels, weights: dict[ir.Node, Array]) -> Array:
+    """Evens out how much of its tensors' ranges a channel uses where it is written, and where it is read."""
+
+    def shares(tensors: list[Array]) -> Array:
+        reaches = [np.abs(each).reshape(len(each), -1).max(axis=1) for each in tensors]
+        return np.asarray(np.max([each / (each.max() + 1e-30) for each in reaches], axis=0).clip(min=_LEAST_SHARE))
+
+    written = shares([peak, *(weights[layer.node] for layer in group.writers)])
+    read = [weights[layer.node].swapaxes(0, int(layer.is_dense)) for layer in group.readers]
+    divisor = np.sqrt(written / shares(read)) if read else written
+    return np.asarray(divisor / np.median(divisor))
+
+
 def _passes(node: ir.Node) -> Sequence[ir.Value | None]:
     if node.op_type == "Mul":
         gated = [value for value in node.inputs if not is_gate(value)]
@@ -45,7 +63,7 @@ def _passes(node: ir.Node) -> Sequence[ir.Value | None]:
     return node.inputs if node.op_type == "Add" else node.inputs[: node.op_type in _SCALE_PASSES]
 
 
-def _peaks(model: ir.Model, groups: list[Channels], images: Pixels) -> list[Array]:
+def _peaks(model: ir.Model, groups: list[Channels], images: Array) -> list[Array]:
     """Each channel's largest magnitude. What a ReLU or a gate is about to cut off does not count."""
     watched = {
         name_of(value): (index, shut_below(value))

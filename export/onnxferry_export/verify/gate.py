@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import stats
 
-from onnxferry.arrays import Floats, Indices
+from onnxferry.arrays import Flags, Floats, Indices
 from onnxferry.model.metadata import Measurement
 from onnxferry.model.variants import MAX_DROP
 from onnxferry_export.verify.baseline import Baseline
@@ -48,6 +48,10 @@ class Gate:
     labels: Sequence[str]
     max_drop: float = MAX_DROP
     is_held_out: bool = True
+
+    @classmethod
+    def like(cls, gate: "Gate") -> Self:
+        return cls(*(getattr(gate, field.name) for field in fields(gate)))
 
     @property
     def allowed_variation(self) -> float:
@@ -143,16 +147,17 @@ class Gate:
         """For small errors, the probability that moves is the chance that a label changes, and it varies less."""
         return Estimate.of((self.baseline.changes(logits) + self.baseline.total_variations(logits)) / 2, self.count)
 
-    def _lost_accuracy(self, logits: Floats, targets: Indices) -> str | None:
+    def _right(self, logits: Floats, targets: Indices) -> tuple[Flags, Flags]:
+        """Which images fp32 gets right, and which the file does."""
         task = self.baseline.task
-        was_right, is_right = task.same(self._own_baseline.answers, targets), task.same(task.answers(logits), targets)
-        count, before, lost, gained = (
-            np.bincount(targets[rows], minlength=len(self.labels))
-            for rows in (slice(None), was_right, was_right & ~is_right, is_right & ~was_right)
-        )
-        net = int(lost.sum() - gained.sum())
+        return task.same(self._own_baseline.answers, targets), task.same(task.answers(logits[: self.count]), targets)
+
+    def _lost_accuracy(self, logits: Floats, targets: Indices) -> str | None:
+        was_right, is_right = self._right(logits, targets)
+        lost, gained = (was_right & ~is_right).sum(), (is_right & ~was_right).sum()
+        net = int(lost - gained)
         # By chance alone, a changed answer is as likely to be a gain as a loss.
-        is_measured = self._can_count_mistakes or _by_chance(lost.sum(), gained.sum()) < _SIGNIFICANCE
+        is_measured = self._can_count_mistakes or _by_chance(lost, gained) < _SIGNIFICANCE
         if is_measured and 100 * net > self.max_drop * len(targets):
             if not self.is_held_out:
                 return (
@@ -162,6 +167,13 @@ class Gate:
                 f"its accuracy is {is_right.mean():.2%} against fp32's {was_right.mean():.2%} "
                 f"on {len(targets):,} images, more than {self.max_drop:g} points lower"
             )
+        return self._lost_class(was_right, is_right, targets)
+
+    def _lost_class(self, was_right: Flags, is_right: Flags, targets: Indices) -> str | None:
+        count, before, lost, gained = (
+            np.bincount(targets[rows], minlength=len(self.labels))
+            for rows in (slice(None), was_right, was_right & ~is_right, is_right & ~was_right)
+        )
         beyond_chance = _by_chance(lost, gained) < _SIGNIFICANCE / np.count_nonzero(count)
         # That test cannot see a class of a few images vanish.
         vanishing = (lost - gained >= 2) & (2 * (lost - gained) >= before)
@@ -179,10 +191,6 @@ class Gate:
 class BudgetGate(Gate):
     """For the file whose speed or size a model was chosen for. It gets the benefit of the doubt, and runs."""
 
-    @classmethod
-    def like(cls, gate: Gate) -> "BudgetGate":
-        return cls(*(getattr(gate, field.name) for field in fields(gate)))
-
     @property
     def allowed_variation(self) -> float:
         return 2 * super().allowed_variation
@@ -192,6 +200,32 @@ class BudgetGate(Gate):
 
     def _assumed_loss(self, logits: Floats) -> float:
         return self._loss(logits).low
+
+
+class AccuracyGate(Gate):
+    """For a file that was trained for its format. It owes `model.onnx` its accuracy, and not its very labels."""
+
+    def needs_views(self, own_logits: Floats) -> bool:
+        return False
+
+    def early_failure_reason(self, own_logits: Floats) -> None:
+        return None
+
+    def failure_reason(self, logits: Floats) -> str | None:
+        assert self.targets is not None
+        if not np.isfinite(logits).all():
+            return "it returns NaN or infinity"
+        was_right, is_right = self._right(logits, self.targets)
+        if Estimate.of(100 * (was_right.astype(np.float32) - is_right), self.count).low > self.max_drop:
+            return f"{self.summary(logits)}: lower by more than {self.max_drop:g} points, and beyond chance"
+        return self._lost_class(was_right, is_right, self.targets)
+
+    def summary(self, logits: Floats) -> str:
+        assert self.targets is not None
+        was_right, is_right = self._right(logits, self.targets)
+        if not self.is_held_out:
+            return f"it adds {was_right.sum() - is_right.sum():,} mistakes to model.onnx's on {self.count:,} images"
+        return f"it gets {is_right.mean():.1%} of {self.count:,} images right, and model.onnx {was_right.mean():.1%}"
 
 
 def _by_chance(lost: Indices, gained: Indices) -> Floats:

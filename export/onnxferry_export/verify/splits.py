@@ -21,6 +21,7 @@ _CALIBRATION_PIXELS = 64 * 224 * 224
 _MOST_CALIBRATION_IMAGES = 2048
 _SEARCH_PIXELS = 128 * 224 * 224
 _MOST_SEARCH_IMAGES = 2000
+_DISTILLATION_PIXELS = 1024 * 224 * 224
 _MOST_VIEWS = 6
 _MOST_SCORES = 2**22  # Images times classes. More classes bring more images, so memory would grow as their square.
 
@@ -39,6 +40,8 @@ class ExportSplits:
     calibration_targets: Indices | None
     """The calibration images' classes."""
     used: dict[Role, Samples]
+    distillation: Samples
+    """Training images, if a file may be trained."""
 
     def views(self) -> Iterator[Pixels]:
         """Every gate image altered, time after time, until they would make an ample gate. Always the same ones."""
@@ -53,6 +56,7 @@ def make_splits(
     preprocessing: Preprocessing,
     trained_on: Callable[[Dataset], Flags],
     progress: Progress,
+    may_distil: bool = False,
 ) -> ExportSplits | None:
     """None if there are too few images outside the test split. `trained_on` flags a data set's validation images."""
     labelled = len(data.unknown_to(labels)) < len(data.labels) / 2
@@ -81,6 +85,7 @@ def make_splits(
     calibration = training.take(slice(to_calibrate))
     # The search compares files with each other and needs no labels, so training images can top it up.
     search = (spare + training.take(slice(to_calibrate, None))).take(slice(to_search))
+    distillation = data.train.balanced(_DISTILLATION_PIXELS // area) if may_distil else calibration
     return ExportSplits(
         calibration.pixels(preprocessing),
         (search if len(search) else calibration).pixels(preprocessing),
@@ -88,5 +93,6 @@ def make_splits(
         gate.targets if labelled else None,
         is_held_out,
         calibration.targets if labelled else None,
-        {"calibration": calibration + search, "validation": gate},
+        {"calibration": calibration + search + distillation, "validation": gate},
+        distillation,
     )

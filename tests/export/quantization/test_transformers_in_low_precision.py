@@ -47,10 +47,17 @@ def test_it_is_smoothing_that_keeps_it_near(fp32, monkeypatch):
 
 
 def test_later_candidates_leave_more_layers_in_float(fp32):
-    counts = [
-        ops(built.model).count("MatMulIntegerToFloat") for built in token_int8_candidates(fp32.model, CALIBRATION)
-    ]
-    assert counts == [12, 11, 9]
+    graphs = [ops(built.model) for built in token_int8_candidates(fp32.model, CALIBRATION)]
+    assert [each.count("MatMulIntegerToFloat") + each.count("QAttention") for each in graphs] == [12, 11, 9]
+
+
+@pytest.mark.parametrize(("options", "fused"), [({}, 2), ({"global_pool": "avg"}, 3), ({"qk_norm": True}, 0)])
+def test_only_plain_attention_is_fused(options, fused):
+    """A last block that serves the class token alone is cheaper as it is."""
+    fp32 = exported(vit(**options))
+    built = next(token_int8_candidates(fp32.model, CALIBRATION))
+    assert ops(built.model).count("QAttention") == fused
+    assert error(fp32, built) < 0.2
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

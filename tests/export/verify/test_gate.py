@@ -7,7 +7,7 @@ import pytest
 from onnxferry.model.metadata import Measurement
 from onnxferry.model.tasks import SINGLE_LABEL
 from onnxferry_export.verify.baseline import Baseline
-from onnxferry_export.verify.gate import Estimate, Gate
+from onnxferry_export.verify.gate import AccuracyGate, Estimate, Gate
 
 
 def answers(classes):
@@ -206,3 +206,12 @@ def test_a_file_that_passes_on_a_thousand_images_may_be_the_default(is_held_out)
 def test_on_few_images_a_less_accurate_model_may_change_more_labels_by_default(confidence, allowed):
     logits = np.log(np.tile(np.float32([confidence, 1 - confidence]), (200, 1)))
     assert f"{allowed} are allowed" in Gate(Baseline(logits, 1), 200, None, "ab").reason_not_default(-logits)
+
+
+@pytest.mark.parametrize(("lost", "gained", "passes"), [(4, 0, True), (6, 0, False), (14, 12, True)])
+def test_a_file_that_was_trained_for_its_format_owes_only_accuracy(lost, gained, passes):
+    targets, rows = np.arange(150) % 3, np.arange(150)
+    fp32, trained = (answers((targets + is_wrong) % 3) for is_wrong in (rows >= 150 - gained, rows < lost))
+    gate = Gate(Baseline(fp32, 1), 150, targets, ["a", "b", "c"])
+    assert gate.failure_reason(trained) is not None
+    assert (AccuracyGate.like(gate).failure_reason(trained) is None) == passes
