@@ -9,7 +9,8 @@ from onnxferry_bench import Result, compare
 BATCH_SIZES = {
     **dict.fromkeys(("fashion-cnn", "fashion-cnn-fast", "lenet"), (1, 256, 10_000)),
     **dict.fromkeys(("compact", "vgg", "strided", "residual"), (1, 256)),
-    **dict.fromkeys(("resnet18", "mobilenetv3", "dinov2"), (1, 16)),
+    **dict.fromkeys(("resnet18", "mobilenetv3", "dinov2", "vit-tiny"), (1, 16)),
+    **dict.fromkeys(("resnet50", "efficientnet", "mobilenetv4", "mobilenetv3-small"), (1, 16)),
 }
 
 

@@ -11,7 +11,7 @@ from figures.other_networks import NETWORKS, trained_network
 from onnxferry.data import Dataset, load_data
 from onnxferry_export import export
 from onnxferry_train import TrainingOptions, load_checkpoint, train
-from onnxferry_train.plan import FAST_MODEL, STRONG_MODEL
+from onnxferry_train.plan import FAST_MODEL, NPU_MODEL, STRONG_MODEL
 
 RUNS = {
     "fashion-cnn": ("fashion-mnist", TrainingOptions("fashion-cnn", "tutorial")),
@@ -21,6 +21,11 @@ RUNS = {
     "digits": ("mnist", TrainingOptions(recipe="fast")),
     "resnet18": ("flowers", TrainingOptions("timm/resnet18.a1_in1k", "fast")),
     "mobilenetv3": ("flowers", TrainingOptions(FAST_MODEL, "fast")),
+    "resnet50": ("flowers", TrainingOptions("timm/resnet50.a1_in1k", "fast")),
+    "efficientnet": ("flowers", TrainingOptions("timm/efficientnet_b0.ra_in1k", "fast")),
+    "mobilenetv4": ("flowers", TrainingOptions(NPU_MODEL, "fast")),
+    "mobilenetv3-small": ("flowers", TrainingOptions("timm/mobilenetv3_small_100.lamb_in1k", "fast")),
+    "vit-tiny": ("flowers", TrainingOptions("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", "fast")),
     "dinov2": ("flowers", TrainingOptions(STRONG_MODEL, "fast")),
 }
 

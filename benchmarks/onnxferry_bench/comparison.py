@@ -10,7 +10,7 @@ from onnxferry.data.held_out import Selection, select_or_all
 from onnxferry.data.store import batch_rows
 from onnxferry.errors import SettingError, needs_extra
 from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE
-from onnxferry.model.folder import ExportedModel, read_model
+from onnxferry.model.folder import INPUT, ExportedModel, read_model
 from onnxferry.model.probes import probe_images
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.machine import describe_machine
@@ -18,7 +18,7 @@ from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
 from onnxferry_bench.backends.ours import our_backend, verified_backends
 from onnxferry_bench.harness.benchmark import run_benchmark
-from onnxferry_bench.results import Comparison
+from onnxferry_bench.results import Comparison, Workload
 
 if TYPE_CHECKING:
     from torch import nn
@@ -36,6 +36,8 @@ def compare(
     provider: str | Sequence[str] = "auto",
     batch_sizes: Sequence[int] = (),
     peers: bool = False,
+    threads: Sequence[int] = (),
+    profile: bool = False,
     data_dir: StrPath | None = None,
     progress: Progress = silent,
 ) -> Comparison:
@@ -44,12 +46,22 @@ def compare(
     Without `module`, only our files are compared, and torch is not needed. Without `data`, there is no
     accuracy. The batch sizes default to 1 and 256, or 1 and 16 for images above 64x64. `peers` adds
     `torch.compile`, ONNX Runtime's quantizer and OpenVINO, which calibrate on the data's training split.
+    `threads` gives the CPU's rows for each of those counts, and `profile` adds our files' times by operator.
     """
     exported = read_model(model)
     dataset = None if data is None else load_data(data, data_dir, progress)
     selection = _to_compare_on(dataset, exported) if dataset else None
     return compare_on(
-        module, exported, dataset, selection, provider=provider, batch_sizes=batch_sizes, peers=peers, progress=progress
+        module,
+        exported,
+        dataset,
+        selection,
+        provider=provider,
+        batch_sizes=batch_sizes,
+        peers=peers,
+        threads=threads,
+        profile=profile,
+        progress=progress,
     )
 
 
@@ -62,6 +74,8 @@ def compare_on(
     provider: str | Sequence[str] = "auto",
     batch_sizes: Sequence[int] = (),
     peers: bool = False,
+    threads: Sequence[int] = (),
+    profile: bool = False,
     progress: Progress = silent,
 ) -> Comparison:
     """`compare`, on images that are chosen already. Any that the model has seen rule out an accuracy."""
@@ -70,7 +84,7 @@ def compare_on(
     if peers and module is None:
         raise SettingError("The peers start from the PyTorch model: give its run, or name it with --source.")
     progress("Checking providers", 0, 0)
-    backends, left_out = verified_backends(model.files, provider, our_backend)
+    backends, left_out = verified_backends(model.files, provider, our_backend, threads)
     left_out += _not_scored(selection)
     if module is not None:
         progress("Preparing the peers" if peers else "Making the stock export", 0, 0)
@@ -80,15 +94,20 @@ def compare_on(
         if peers and dataset and len(dataset.train):
             count = min(_CALIBRATION_IMAGES, MAX_BATCH_BYTES // (4 * math.prod(preprocessing.shape)))
             calibration = preprocessing.normalise(dataset.train.balanced(max(1, count)).pixels(preprocessing))
-        others, missing = pytorch_backends(module, info, usable_cpus(), peers, calibration)
-        backends, left_out = others + backends, left_out + missing
+        counts = sorted(set(threads), reverse=True) or [usable_cpus()]
+        for count in counts:
+            others, missing = pytorch_backends(module, info, count, peers, calibration)
+            backends = [each for each in others if each.device == "cpu" or count == counts[0]] + backends
+        left_out += missing
 
     samples = selection.samples if selection else None
     images = samples.take(slice(max(sizes))).pixels(preprocessing) if samples else probe_images(preprocessing.shape)
     batches = samples.batches(preprocessing, min(256, batch_rows(preprocessing.shape))) if samples else ()
     targets = selection.samples.targets if selection and not selection.seen else None
-    results, dropped = run_benchmark(backends, images, sizes, batches, targets, progress)
-    return Comparison(results, sizes, len(samples or ()), left_out + dropped, describe_machine())
+    results, dropped = run_benchmark(backends, images, sizes, batches, targets, progress, profile)
+    shapes = {size: {INPUT: [size, *preprocessing.shape]} for size in sizes}
+    workload = Workload(model.files[0].name, model.files[0].digest, shapes, "images")
+    return Comparison(results, sizes, len(samples or ()), left_out + dropped, describe_machine(), workload)
 
 
 def _to_compare_on(dataset: Dataset, model: ExportedModel) -> Selection:

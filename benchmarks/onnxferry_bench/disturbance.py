@@ -20,6 +20,8 @@ class Round:
     durations: list[float]
     wait_share: float
     """The share of the turn that it spent waiting for a CPU."""
+    is_exempt: bool = False
+    """Whether it was asked to run more threads than there are CPUs, so that it disturbs itself."""
 
 
 def sound_rounds(rounds: Sequence[Round]) -> list[Round]:
@@ -38,7 +40,7 @@ def failure(rounds: Sequence[Round]) -> str | None:
 
 def _disturbances(rounds: Sequence[Round]) -> list[str | None]:
     fastest = min((min(each.durations) for each in rounds), default=0)
-    return [_disturbance(each, fastest) for each in rounds]
+    return [None if each.is_exempt else _disturbance(each, fastest) for each in rounds]
 
 
 def _disturbance(turn: Round, fastest: float) -> str | None:

@@ -68,6 +68,9 @@ class Evaluation:
             return f"Held out: the model has seen none of these images.{others}"
         return f"Not known to be held out: no run records all the images that the model was trained on.{others}"
 
+    def name_of(self, row: int) -> str:
+        return self.samples.name_of(row, self.data)
+
     @property
     def count(self) -> int:
         return len(self.samples)

@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxferry_bench.disturbance import Round, failure, sound_rounds
 from onnxferry_bench.predictions import Predictions
+from onnxferry_bench.profile import OperatorTime
 
 
 class SpeedUp(NamedTuple):
@@ -30,14 +31,19 @@ class Timing:
     round_medians: list[float]
     failure: str | None = None
     """Why these figures are not a result. They then come from all rounds, and otherwise from the sound ones."""
+    peak_memory_bytes: int | None = None
+    """Of its whole process, once it has run a batch of this size."""
+    rounds: list[list[float]] = field(default_factory=list, repr=False)
+    """Every call's seconds. JSON leaves them out."""
 
     @classmethod
-    def of(cls, batch: int, rounds: Sequence[Round]) -> "Timing":
+    def of(cls, batch: int, rounds: Sequence[Round], peak_memory_bytes: int | None = None) -> "Timing":
         failed = failure(rounds)
         kept = [each.durations for each in (rounds if failed else sound_rounds(rounds))]
         durations = np.concatenate(kept)
         p50, p90, p99 = np.percentile(durations, [50, 90, 99]).tolist()
-        return cls(batch, p50, p90, p99, batch / p50, len(durations), [float(np.median(each)) for each in kept], failed)
+        medians = [float(np.median(each)) for each in kept]
+        return cls(batch, p50, p90, p99, batch / p50, len(durations), medians, failed, peak_memory_bytes, kept)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,12 @@ class Result:
     """Whether it is more than `MAX_DROP` below the first result."""
     predictions: Predictions | None = field(default=None, repr=False, compare=False)
     """For each image that the answers were compared on. JSON leaves them out."""
+    threads: int = 1
+    device_description: str | None = None
+    node_share: float | None = None
+    error_against_cpu: float | None = None
+    """These three are from the runtime's check, so other tools' rows have none."""
+    profile: list[OperatorTime] | None = None
 
     def timing(self, batch: int) -> Timing:
         return next(timing for timing in self.timings if timing.batch == batch)
@@ -90,6 +102,18 @@ def format_ratio(ratio: float) -> str:
 
 
 @dataclass(frozen=True)
+class Workload:
+    """What was run. Two timings are of the same work only if all of this is the same."""
+
+    model: str
+    sha256: str
+    shapes: dict[int, dict[str, list[int]]]
+    """Each input's, for each batch size."""
+    inputs: str
+    """`images`, `generated`, or the hash of the given ones."""
+
+
+@dataclass(frozen=True)
 class Comparison:
     results: list[Result]
     """The first is the reference: PyTorch on the CPU, if it is there."""
@@ -98,6 +122,7 @@ class Comparison:
     """How many images the answers were compared on."""
     left_out: list[str]
     machine: dict[str, Any]
+    workload: Workload | None = None
 
     @property
     def timing_failure(self) -> str | None:
@@ -109,13 +134,28 @@ class Comparison:
         """What a `Classifier` with default settings runs."""
         return next((result for result in self.results if result.default), None)
 
+    def at(self, batch: int) -> list[Result]:
+        """Those that ran that batch size."""
+        return [result for result in self.results if any(timing.batch == batch for timing in result.timings)]
+
+    def reference_for(self, result: Result, batch: int) -> Result:
+        """The first that had as many threads."""
+        return next(each for each in self.at(batch) if each.threads == result.threads)
+
     def fastest_peer(self, batch: int, also_less_accurate: bool = False) -> Result | None:
         """The fastest result that is not ours."""
         peers = [each for each in self.results if not each.ours and (also_less_accurate or not each.less_accurate)]
+        peers = [each for each in peers if each.threads == (self.default or each).threads]
         return min(peers, key=lambda peer: peer.timing(batch).p50, default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        fields = asdict(replace(self, results=[replace(result, predictions=None) for result in self.results]))
+        results = [
+            replace(result, predictions=None, timings=[replace(timing, rounds=[]) for timing in result.timings])
+            for result in self.results
+        ]
+        fields = asdict(replace(self, results=results))
         for result in fields["results"]:
             del result["predictions"]
+            for timing in result["timings"]:
+                del timing["rounds"]
         return {"timing_failure": self.timing_failure, **fields}

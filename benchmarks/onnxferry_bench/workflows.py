@@ -1,5 +1,6 @@
 """What `bench` and `evaluate` do with a path: find the model's original and its data, then measure."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,15 @@ from onnxferry.data.held_out import select
 from onnxferry.data.readers.named import named_set_at_hand
 from onnxferry.errors import SettingError
 from onnxferry.model.folder import read_model
+from onnxferry.system.machine import describe_machine
 from onnxferry.system.progress import Progress
 from onnxferry_bench.comparison import compare, compare_on
 from onnxferry_bench.evaluation import Evaluation, evaluate_on
 from onnxferry_bench.original import original_checkpoint, original_module
 from onnxferry_bench.results import Comparison
+from onnxferry_bench.saved.baseline import Change, changes_since, require_same_hardware
+from onnxferry_bench.saved.file import SavedRun, check_results_path
+from onnxferry_bench.two_models import Difference, against
 
 
 def bench_export(
@@ -37,28 +42,57 @@ def bench_export(
     return replace(comparison, left_out=missing + comparison.left_out)
 
 
+def bench_and_keep(
+    measure: Callable[[], Comparison], settings: dict[str, Any], save: Path | None, baseline: Path | None, limit: float
+) -> tuple[Comparison, list[Change]]:
+    """Results that fail against a baseline never replace it."""
+    earlier, changes = SavedRun.read(baseline) if baseline else None, []
+    if earlier:
+        require_same_hardware(earlier, describe_machine())
+    if save:
+        check_results_path(save)
+    comparisons: list[Comparison] = []
+
+    def run() -> SavedRun:
+        comparisons.append(measure())
+        return SavedRun.of(comparisons[-1], settings)
+
+    first = run()
+    if earlier:
+        changes = changes_since(earlier, first, run, limit)
+    is_baseline = save and baseline and save.exists() and save.samefile(baseline)
+    if save and not (is_baseline and not all(change.is_within(limit) for change in changes)):
+        SavedRun.of(comparisons[-1], settings).save(save)
+    return comparisons[-1], changes
+
+
 def evaluate_export(
     path: Path,
     data: str,
     data_dir: Path | None,
     split: str | None,
     report: Path | None,
+    baseline: Path | None,
     progress: Progress,
     **runtime: Any,
-) -> Evaluation:
+) -> tuple[Evaluation, Difference | None]:
     """`runtime` goes to `Classifier`."""
     if report:
         from onnxferry_bench.report import check_report_path, write_report
 
         check_report_path(report)
-    model = read_model(path)
+    model, old, difference = read_model(path), read_model(baseline) if baseline else None, None
     with Classifier(model, **runtime) as classifier:
         dataset = load_data(data, data_dir, progress)
-        selection = select(dataset, model, split)
+        selection = select(dataset, model, split, old)
         evaluation = evaluate_on(classifier, dataset, selection, progress)
+    if old:
+        with Classifier(old, **runtime) as classifier:
+            difference = against(evaluation, classifier, dataset, selection, progress)
     if report:
-        checkpoint = original_checkpoint(model)
-        comparison = compare_on(checkpoint.module if checkpoint else None, model, dataset, selection, progress=progress)
+        checkpoint, threads = original_checkpoint(model), [runtime["threads"]] if runtime.get("threads") else []
+        module = checkpoint.module if checkpoint else None
+        comparison = compare_on(module, model, dataset, selection, threads=threads, progress=progress)
         progress("Writing the report", 0, 0)
-        write_report(report, model, evaluation, comparison, checkpoint)
-    return evaluation
+        write_report(report, model, evaluation, comparison, checkpoint, difference)
+    return evaluation, difference

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from onnxferry.arrays import Floats, Pixels
+from onnxferry.arrays import Floats
 from onnxferry.model.metadata import ModelInfo
 from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry.providers.base import Verdict
+from onnxferry.system.cpus import usable_cpus
 from onnxferry_bench.predictions import Predictions
 
 
@@ -16,7 +18,7 @@ from onnxferry_bench.predictions import Predictions
 class Runner:
     run: Callable[[Any], Any]
     """The code that is timed: a host array in, host scores out."""
-    prepare: Callable[[Pixels], Any] = np.asarray
+    prepare: Callable[[Any], Any] = np.asarray
     """From pixels to what `run` takes. It is not timed, which favours the backends that want floats."""
     compiles_each_size: bool = False
     oversubscribes: bool = False
@@ -37,6 +39,9 @@ class Backend:
     """Whether it is what a `Classifier` with default settings runs."""
     boundary: float = 0.0
     """For a model with one output, the score above which it means the second class."""
+    threads: int = field(default_factory=usable_cpus)
+    checked: Verdict | None = field(default=None, repr=False)
+    """The runtime's verdict, if this backend goes through it."""
 
     @property
     def ours(self) -> bool:

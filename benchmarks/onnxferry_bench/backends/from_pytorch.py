@@ -33,7 +33,7 @@ def pytorch_backends(
     boundary = matching_output_format(module, info).boundary
     backends, stock = stock_backends(module, info, threads, compiled=peers)
     others, left_out = peer_backends(stock, info.preprocessing, calibration, threads) if peers else ([], [])
-    return [replace(backend, boundary=boundary) for backend in backends + others], left_out
+    return [replace(backend, boundary=boundary, threads=threads) for backend in backends + others], left_out
 
 
 def stock_backends(module: nn.Module, info: ModelInfo, threads: int, compiled: bool) -> tuple[list[Backend], bytes]:

@@ -18,7 +18,7 @@ from onnxferry_train.fitting import Fitted, finish, starting_module
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.pretrained import is_pretrained
 from onnxferry_train.plan import has_small_images
-from onnxferry_train.students import student_recipe, views_for
+from onnxferry_train.students import student_recipe, training_length, views_for
 from onnxferry_train.transfer.distillation import Distiller, Fidelity, Teacher
 from onnxferry_train.transfer.probe import probe_batches, probe_samples
 
@@ -65,6 +65,9 @@ class Candidates:
         fitted, fidelity = self._student(spec, is_trial=False)
         return self._finalist(fitted, "distilled", goal), fidelity
 
+    def unmeasured(self, spec: ModelSpec) -> Checkpoint:
+        return self._finished(self._student(spec, is_trial=False)[0])
+
     @cached_property
     def _distiller(self) -> Distiller:
         job, module, spec = self._job, self._teacher.checkpoint.module, self._teacher.checkpoint.spec
@@ -77,20 +80,23 @@ class Candidates:
             graph = teacher_graph(module, spec, samples.take(slice(_CALIBRATION_IMAGES)).pixels(spec.preprocessing))
             if find_head(graph):
                 module = GraphModule(graph, len(spec.labels), spec.preprocessing)
-        views = views_for(len(samples), spec.preprocessing, self._options.recipe)
+        views = views_for(len(samples), spec.preprocessing, training_length(self._options.recipe, job.context.device))
         return Distiller(Teacher(module, spec.preprocessing, features), samples, views, job)
 
     def _student(self, spec: ModelSpec, is_trial: bool) -> tuple[Fitted, Fidelity]:
         job, options, distiller = self._job, self._options, self._distiller
         module = starting_module(spec, options.weights if options.model else None, job)
-        recipe, views = student_recipe(spec, options, job.data, distiller.images, distiller.views, is_trial)
+        recipe, views = student_recipe(spec, options, job, distiller.images, distiller.views, is_trial)
         title = f"{'Trying' if is_trial else 'Distilling into'} {spec.description}"
         history = distiller.distil(module, spec, recipe.for_layers_of(module), views, title)
-        fitted = Fitted(Checkpoint(module, spec, history, len(history)), *probe_batches(spec, job))
+        fitted = Fitted(Checkpoint(module, spec, history, len(history), is_distilled=True), *probe_batches(spec, job))
         return fitted, distiller.fidelity(module, spec)
 
+    def _finished(self, fitted: Fitted) -> Checkpoint:
+        return finish(fitted, self._job, is_for_npu=self._options.target == "ryzen-ai")
+
     def _finalist(self, fitted: Fitted, stage: Stage, goal: float = math.inf) -> Finalist:
-        checkpoint = finish(fitted, self._job, is_for_npu=self._options.target == "ryzen-ai")
+        checkpoint = self._finished(fitted)
         self._job.progress(f"Measuring {checkpoint.spec.description}", 0, 0)
         model = gated_files(checkpoint.module, checkpoint.spec, self._job.data, self._max_drop)
         cost = best_of_a_few(model, goal=goal)

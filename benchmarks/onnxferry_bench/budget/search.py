@@ -2,8 +2,10 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 
 from onnxferry.errors import SettingError
+from onnxferry.model.variants import MAX_DROP
 from onnxferry_bench.budget.candidates import Candidates, Finalist
 from onnxferry_bench.budget.limits import Budget, BudgetError, Cost, best_of_a_few
 from onnxferry_bench.budget.screening import Screen
@@ -28,13 +30,23 @@ _log = logging.getLogger(__name__)
 def method_for(options: TrainingOptions, budget: Budget, teacher: str | None, max_drop: float) -> Method:
     """How `train` is to come by its model."""
     if not budget and teacher is None:
-        return AS_PLANNED
+        has_a_choice = options.recipe in ("default", "best") and not (options.model or options.weights)
+        return Method(partial(_npu_student, options)) if options.target == "ryzen-ai" and has_a_choice else AS_PLANNED
     if options.recipe == "tutorial":
         raise SettingError("The tutorial recipe trains one model in one way, so it takes no budget and no teacher.")
     trained = None if teacher is None else load_teacher(teacher)
     search = _Search(options, budget, teacher, trained, max_drop)
     settings = {"budget": repr(budget), "teacher": trained.identity if trained else teacher}
     return Method(search.run, settings, lambda data: [trained.seen(data)] if trained else [])
+
+
+def _npu_student(options: TrainingOptions, plan: Plan, job: TrainingJob, saver: Saver) -> Checkpoint:
+    """The planned model, distilled from the default one for photos, whose operators the NPU does not take."""
+    if has_small_images(job.data, options) or job.context.size > 1:
+        return AS_PLANNED.fit(plan, job, saver)
+    teacher = fit_model(make_plan(job.data, replace(options, size=None, epochs=None, target="any")), job, saver)
+    student = Candidates(teacher, options, MAX_DROP, job).unmeasured(plan.spec)
+    return replace(student, choices=[f"It was distilled for the NPU from {teacher.checkpoint.spec.description}."])
 
 
 @dataclass(frozen=True)

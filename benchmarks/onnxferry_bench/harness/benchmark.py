@@ -3,18 +3,22 @@
 import pickle
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from onnxferry.arrays import Indices, Pixels
+from onnxferry.arrays import Indices, Pixels, with_rows
 from onnxferry.errors import ProviderError
 from onnxferry.model.tasks import SINGLE_LABEL
 from onnxferry.model.variants import MAX_DROP
+from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.progress import Progress
 from onnxferry_bench.backends.base import Backend
+from onnxferry_bench.disturbance import Round
 from onnxferry_bench.harness.rounds import run_rounds
-from onnxferry_bench.harness.worker import Worker, WorkerError
+from onnxferry_bench.harness.worker import Inputs, Worker, WorkerError
 from onnxferry_bench.predictions import Predictions
+from onnxferry_bench.profile import OperatorTime
 from onnxferry_bench.results import Result, Timing
 
 _SECONDS_PER_TURN = 0.075
@@ -28,6 +32,12 @@ class _Participant:
     start_up: Any = None
     timings: list[Timing] = field(default_factory=list)
     predictions: list[Predictions] = field(default_factory=list)
+    peaks: dict[int, int] = field(default_factory=dict)
+    profile: list[OperatorTime] | None = None
+
+    def time(self, batch_size: int) -> Round | None:
+        turn: Round | None = self.ask("time", batch_size, _SECONDS_PER_TURN)
+        return replace(turn, is_exempt=True) if turn and self.backend.threads > usable_cpus() else turn
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Ask the worker, unless it has failed before."""
@@ -40,24 +50,30 @@ class _Participant:
 
 def run_benchmark(
     backends: Sequence[Backend],
-    images: Pixels,
+    images: Pixels | Inputs,
     batch_sizes: Sequence[int],
     batches: Iterable[Pixels],
     targets: Indices | None,
     progress: Progress,
+    profiles: bool = False,
 ) -> tuple[list[Result], list[str]]:
     """Time each backend on `images`, and score it on `batches`. Also returns why any dropped out."""
+    inputs = images if callable(images) else partial(with_rows, images)
     with ExitStack() as workers:
         participants: list[_Participant] = []
         for backend in backends:
             progress("Starting the backends", len(participants), len(backends))
             participant = _Participant(backend, workers.enter_context(Worker()))
-            participant.start_up = participant.ask("open", pickle.dumps(backend.open), images, min(batch_sizes))
+            participant.start_up = participant.ask("open", pickle.dumps(backend.open), inputs, min(batch_sizes))
+            participant.peaks = {size: participant.ask("warm_up", size) for size in sorted(batch_sizes)}
             participants.append(participant)
         turns = [(participant, size) for size in batch_sizes for participant in participants]
-        timed = run_rounds(turns, lambda turn: turn[0].ask("time", turn[1], _SECONDS_PER_TURN), progress)
+        timed = run_rounds(turns, lambda turn: turn[0].time(turn[1]), progress)
         for (participant, size), rounds in timed.items():
-            participant.timings.append(Timing.of(size, rounds))
+            participant.timings.append(Timing.of(size, rounds, participant.peaks[size]))
+        for participant in (each for each in participants if profiles and each.backend.checked):
+            progress("Profiling", 0, 0)
+            participant.profile = participant.ask("profile", min(batch_sizes))
         done = 0
         for batch in batches:
             progress("Checking answers", done, 0 if targets is None else len(targets))
@@ -73,7 +89,7 @@ def run_benchmark(
 
 
 def _result(participant: _Participant, reference: _Participant, targets: Indices | None) -> Result:
-    backend = participant.backend
+    backend, checked = participant.backend, participant.backend.checked
     predictions, accuracy, agreement, lost, task = None, None, None, 0.0, SINGLE_LABEL
     if participant.predictions:
         predictions, expected = (
@@ -98,4 +114,9 @@ def _result(participant: _Participant, reference: _Participant, targets: Indices
         default=backend.default,
         less_accurate=lost > MAX_DROP,
         predictions=predictions,
+        threads=backend.threads,
+        device_description=checked.candidate.device.description if checked and checked.candidate else None,
+        node_share=checked.outcome.node_share if checked else None,
+        error_against_cpu=checked.outcome.probe_error if checked else None,
+        profile=participant.profile,
     )

@@ -8,17 +8,23 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from onnxferry.arrays import Floats, Pixels, in_batches_of, with_rows
+from onnxferry.arrays import Floats, Pixels, in_batches_of
+from onnxferry.system.memory import peak_memory
 from onnxferry.system.ort import describe_failure
 from onnxferry.system.processes import python_command, python_environment
 from onnxferry.system.timing import time_calls
 from onnxferry_bench.backends.base import Runner
 from onnxferry_bench.disturbance import Round
 from onnxferry_bench.harness.cpu_wait import with_wait_share
+from onnxferry_bench.profile import OperatorTime, profile
+
+Inputs = Callable[[int], Any]
+"""For a batch size, what a runner prepares. It must survive pickling."""
 
 _WARM_UP_SHARE = 2 / 3
 
@@ -69,23 +75,28 @@ class Worker:
 class Child:
     """The child's end."""
 
-    def open(self, pickled_opener: bytes, images: Pixels, first_batch: int) -> tuple[float, float]:
+    def open(self, pickled_opener: bytes, inputs: Inputs, first_batch: int) -> tuple[float, float]:
         """Returns the seconds taken to import and load, and then to give the first answer."""
         start = time.perf_counter()
-        opener: Callable[[], Runner] = pickle.loads(pickled_opener)
-        self._runner = opener()
+        self._opener: Callable[[], Runner] = pickle.loads(pickled_opener)
+        self._runner = self._opener()
         loaded = time.perf_counter()
-        self._images = images
+        self._inputs = inputs
         self._feeds: dict[int, Any] = {}
-        self._runner.run(self._runner.prepare(with_rows(images, first_batch)))
+        self._runner.run(self._runner.prepare(inputs(first_batch)))
         return loaded - start, time.perf_counter() - loaded
 
+    def warm_up(self, batch_size: int) -> int:
+        """Returns the peak memory so far."""
+        self._feeds[batch_size] = self._runner.prepare(self._inputs(batch_size))
+        self._runner.run(self._feeds[batch_size])
+        return peak_memory()
+
+    def profile(self, batch_size: int) -> list[OperatorTime]:
+        return profile(lambda: partial(self._opener().run, self._feeds[batch_size]))
+
     def time(self, batch_size: int, seconds: float) -> Round:
-        run = self._runner.run
-        if batch_size not in self._feeds:
-            self._feeds[batch_size] = self._runner.prepare(with_rows(self._images, batch_size))
-            run(self._feeds[batch_size])
-        feed = self._feeds[batch_size]
+        run, feed = self._runner.run, self._feeds[batch_size]
 
         def timed(budget: float) -> Round:
             durations, waited = with_wait_share(lambda: time_calls(lambda: run(feed), budget, at_least=1))

@@ -10,6 +10,7 @@ from onnxferry.data import Samples
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry_bench.evaluation import Evaluation
 from onnxferry_bench.report.pictures import data_address
+from onnxferry_bench.two_models import Difference
 
 TILES = 20
 
@@ -46,6 +47,13 @@ class Galleries:
         return [
             self._tile(row, f"int8: {labels[int8[row]]}", f"{name}: {labels[original[row]]}; is {self._truth(row)}")
             for row in np.flatnonzero(int8 != original)[:TILES].tolist()
+        ]
+
+    def changed(self, difference: Difference, rows: Indices) -> list[Tile]:
+        described = {row: difference.describe(row) for row in self.spread(rows, 3 * TILES)}
+        return [
+            self._tile(row, "is {label}".format_map(each), "before: {before}; now: {now}".format_map(each))
+            for row, each in described.items()
         ]
 
     def worst_mistakes(self) -> list[int]:

@@ -19,6 +19,7 @@ from onnxferry_bench.report.charts import line_chart
 from onnxferry_bench.report.confusion import confusion
 from onnxferry_bench.report.galleries import Galleries
 from onnxferry_bench.results import Comparison, Result, SpeedUp, format_ratio
+from onnxferry_bench.two_models import Difference
 
 if TYPE_CHECKING:
     from onnxferry_train import Checkpoint
@@ -53,6 +54,7 @@ def write_report(
     evaluation: Evaluation,
     comparison: Comparison | None = None,
     checkpoint: "Checkpoint | None" = None,
+    difference: Difference | None = None,
 ) -> None:
     """Write the page. It shows the user's pictures, so it is not for handing on with the model."""
     check_report_path(path)
@@ -66,6 +68,7 @@ def write_report(
         "classes": sorted((score for score in evaluation.classes if score.count), key=lambda score: score.recall or 0),
         "disagreement": comparison and _disagreement(comparison, galleries),
         "comparison": comparison,
+        "difference": difference,
         "headline": comparison and _headline(comparison),
         **_calibration(evaluation),
     }

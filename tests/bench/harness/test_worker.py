@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from support import noise
 from support.backends import open_talkative
 
+from onnxferry.arrays import with_rows
 from onnxferry.system import timing
 from onnxferry_bench.backends.base import Runner
 from onnxferry_bench.harness.worker import Child, Worker
@@ -15,7 +17,8 @@ IMAGES = noise(3, 2, 2, 1)
 
 def child_of(runner):
     child = Child()
-    child._runner, child._images, child._feeds = runner, IMAGES, {}
+    child._runner, child._inputs, child._feeds = runner, partial(with_rows, IMAGES), {}
+    child.warm_up(8)
     return child
 
 
@@ -48,5 +51,5 @@ def test_a_backend_that_compiles_each_size_scores_every_image_once_at_a_size_tha
 
 def test_what_a_backend_prints_stays_out_of_its_replies():
     with Worker() as worker:
-        worker.ask("open", pickle.dumps(open_talkative), IMAGES, 1)
+        worker.ask("open", pickle.dumps(open_talkative), partial(with_rows, IMAGES), 1)
         np.testing.assert_array_equal(worker.ask("scores", IMAGES), np.eye(10)[[0, 0, 0]])
