@@ -1,4 +1,7 @@
+import shutil
+
 import pytest
+from playwright.sync_api import expect
 from support import with_metadata
 from support.serving import serving
 
@@ -68,3 +71,62 @@ def test_a_page_from_another_origin_is_refused(page, model):
                 f"{address}/predict",
             )
         assert caught.value.status == 403
+
+
+def test_each_picture_of_a_folder_gets_its_answer_or_its_error(page, model, picture, classifier, tmp_path):
+    (tmp_path / "in" / "inner").mkdir(parents=True)
+    for name in ('a "b".png', "inner/c.png", "notes.txt"):
+        shutil.copy(picture, tmp_path / "in" / name)
+    (tmp_path / "in" / "bad.png").write_text("text")
+    with serving(model) as (address, _):
+        page.goto(address)
+        page.set_input_files("#folder", tmp_path / "in")
+        expect(page.locator("#status")).to_have_text("3 of 3 done, and 1 could not be labelled.")
+        assert page.locator("#list small").all_inner_texts() == ['in/a "b".png', "in/bad.png", "in/inner/c.png"]
+        assert [text.partition(",")[0] for text in page.locator("#list strong").all_inner_texts()] == [
+            classifier.predict(picture).label
+        ] * 2
+
+
+def test_it_shows_no_stale_answer_and_says_what_became_of_the_server(page, model, picture):
+    with serving(model) as (address, _):
+        page.goto(address)
+        page.set_input_files("#file", picture)
+        page.wait_for_selector("#label")
+        page.route("**/predict*", lambda route: None)
+        page.set_input_files("#file", picture)
+        expect(page.locator("#status")).to_contain_text("Working on boot.png")
+        assert not page.is_visible("#label")
+        page.unroute("**/predict*")
+    place = page.locator("#pad").bounding_box()
+    page.set_input_files("#file", picture)
+    expect(page.locator("#problem")).to_contain_text("onnxferry serve is still running")
+    assert page.locator("#pad").bounding_box() == place
+    page.click("#clear")
+    assert not page.is_visible("#problem")
+
+
+def test_on_a_phone_a_tap_is_no_drawing_and_the_answer_is_on_the_screen(page, model):
+    page.set_viewport_size({"width": 390, "height": 720})
+    with serving(model) as (address, _):
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        page.click("#pad")
+        page.drag_and_drop("#pad", "#pad", source_position={"x": 40, "y": 40}, target_position={"x": 90, "y": 150})
+        box = page.wait_for_selector("#label").bounding_box()
+        assert box["y"] + box["height"] < 720
+        assert sum("predict" in url for url in requests) == 1
+
+
+def test_the_token_has_the_focus_and_lasts_for_the_tab(page, model):
+    with serving(model, ONNXFERRY_TOKEN="sesame") as (address, _):
+        page.goto(address)
+        expect(page.locator("#token")).to_be_focused()
+        page.keyboard.type("\u201csesame\u201d\n")
+        expect(page.locator("#start-problem")).to_contain_text("curly quote")
+        page.fill("#token", "sesame")
+        page.keyboard.press("Enter")
+        page.wait_for_selector("#pad")
+        page.reload()
+        page.wait_for_selector("#pad")

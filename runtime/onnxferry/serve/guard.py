@@ -16,7 +16,7 @@ MAX_REQUESTS = 256
 MAX_HELD_BYTES = 512 * 2**20
 BODY_SECONDS = 60
 
-# These files are the same for every model, and a browser cannot send a token when it opens a page.
+# These tell nothing of the model but its input size, and a browser cannot send a token when it opens a page.
 _PUBLIC = re.compile(r"/|/docs|/openapi\.json|/(?:page|docs-files)/[\w.-]+")
 
 

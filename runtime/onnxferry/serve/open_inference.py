@@ -1,5 +1,6 @@
 """The Open Inference Protocol's (KServe v2) health, metadata and infer routes."""
 
+import math
 from importlib.metadata import version
 from typing import Any
 
@@ -14,12 +15,15 @@ from onnxferry.serve.workers import Workers
 MODEL_NAME, MODEL_VERSION = "model", "1"
 MAX_SCORES = 2**21
 """Images times classes, in one answer."""
+_MOST_VALUES_IN_EXAMPLE = 64 * 64 * 3
 
 
 def open_inference_routes(classifier: Classifier, workers: Workers) -> APIRouter:
     labels, shape = np.array(classifier.labels, object), classifier.preprocessing.shape
     server, model = APIRouter(prefix="/v2", tags=["Open Inference Protocol"]), APIRouter()
-    example = {"inputs": [{"name": "image", "datatype": "UINT8", "shape": [1, 2, 2, 1], "data": [0, 9, 80, 255]}]}
+    count = int(math.prod(shape) <= _MOST_VALUES_IN_EXAMPLE)
+    tensor = {"name": "image", "datatype": "UINT8", "shape": [count, *shape], "data": [0] * count * math.prod(shape)}
+    example = {"inputs": [tensor]}
 
     @server.get("")
     async def server_metadata() -> dict[str, Any]:
@@ -53,7 +57,10 @@ def open_inference_routes(classifier: Classifier, workers: Workers) -> APIRouter
 
     @model.post("/infer", openapi_extra={"requestBody": {"content": {"application/json": {"example": example}}}})
     async def infer(request: Request) -> Response:
-        """Run pixels that are already at the model's size, sent as JSON or as a binary tensor."""
+        """Run pixels that are already at the model's size, sent as JSON or as a binary tensor.
+
+        The example is one black image or, where that would be too long to show, a batch of none.
+        """
         body, header_length = await request.body(), request.headers.get(HEADER_LENGTH)
         return await unless_disconnected(request, workers.run(lambda: answer(body, header_length)))
 

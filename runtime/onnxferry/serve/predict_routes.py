@@ -104,11 +104,18 @@ def _options(request: Request) -> tuple[int, bool]:
     return int(top), query.get("seen", "").lower() in ("1", "true")
 
 
+def _as_named(file_name: str) -> str:
+    """Browsers and curl escape a quotation mark, and nothing else that a name can show."""
+    return file_name.replace("%22", '"')
+
+
 async def _form_files(request: Request) -> list[tuple[bytes, str]]:
     """Each file's content and name."""
     async with request.form(max_files=MAX_FILES, max_fields=MAX_FILES) as form:
         uploads = [part for _, part in form.multi_items()]
-        files = [(await part.read(), part.filename or "") for part in uploads if isinstance(part, UploadFile)]
+        files = [
+            (await part.read(), _as_named(part.filename or "")) for part in uploads if isinstance(part, UploadFile)
+        ]
     if not files or len(files) < len(uploads):
         raise HTTPException(400, "Each field of the form must be an image file itself, not text, a path or a URL.")
     return files

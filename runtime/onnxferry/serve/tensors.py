@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from fastapi import HTTPException, Response
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, StrictInt, ValidationError
+from pydantic import BaseModel, Field, StrictInt, ValidationError, model_validator
 
 from onnxferry.arrays import Pixels
 
@@ -18,7 +18,19 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 MAX_JSON_BYTES = 16 * 2**20
 
 
-class InputParameters(BaseModel, extra="forbid"):
+class Parameters(BaseModel):
+    """The protocol lets clients add their own. Triton's that would change the data or the answer are refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_extensions(cls, given: Any) -> Any:
+        for name in ("shared_memory_region", "classification"):
+            if isinstance(given, dict) and given.get(name):
+                raise ValueError(f"this server does not have the {name} extension")
+        return given
+
+
+class InputParameters(Parameters):
     binary_data_size: int | None = None
 
 
@@ -30,7 +42,7 @@ class Input(BaseModel):
     data: list[Any] | None = None
 
 
-class OutputParameters(BaseModel, extra="forbid"):
+class OutputParameters(Parameters):
     binary_data: bool | None = None
 
 

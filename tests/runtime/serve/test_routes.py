@@ -91,9 +91,21 @@ def test_tritonclient_gets_the_classifiers_logits(client, classifier, sample, bi
         ({"name": "input"}, 400, "'image'"),
         ({"shape": [10**12, 28, 28, 1]}, 413, "may hold"),
         ({"parameters": {"shared_memory_region": "x"}}, 400, "shared_memory_region"),
+        ({"parameters": {"content_type": "np"}}, 200, "logits"),
     ],
 )
 def test_a_tensor_runs_or_is_refused_with_its_cause(client, change, status, cause):
     tensor = {"name": "image", "datatype": "UINT8", "shape": [1, 28, 28, 1], "data": [0] * 784} | change
     response = client.post("/v2/models/model/infer", json={"inputs": [tensor]})
     assert (response.status_code, cause in response.text) == (status, True)
+
+
+def test_the_example_in_the_docs_works(client):
+    body = client.get("/openapi.json").json()["paths"]["/v2/models/model/infer"]["post"]["requestBody"]
+    answer = client.post("/v2/models/model/infer", json=body["content"]["application/json"]["example"])
+    assert answer.json()["outputs"][0]["shape"] == [1, 10]
+
+
+def test_a_quotation_mark_in_a_files_name_comes_back(client, picture):
+    answer = client.post("/predict", files={"files": ('a "b".png', picture.read_bytes())})
+    assert answer.json()["predictions"][0]["source"] == 'a "b".png'

@@ -1,108 +1,144 @@
 // Labels and file names come from strangers, so everything is set as text.
+import { chosen, dropped } from "./files.js";
+import { drawingPad } from "./pad.js";
+import { ServerProblem, TokenProblem, ask, setToken } from "./server.js";
+
+const MOST_PICTURES = 2000;
+const AT_ONCE = 4;
+
 const byId = (id) => document.getElementById(id);
-let newest = 0;
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const element = (tag, fields) => Object.assign(document.createElement(tag), fields);
+const picture = (seen) => `data:image/png;base64,${seen}`;
+let current = new AbortController();
 
-function showProblem(text) {
-  byId("problem").textContent = text;
-  byId("problem").hidden = !text;
+function say(id, text = "") {
+  byId(id).textContent = text;
+  byId(id).hidden = !text;
 }
 
-async function ask(path, options = {}) {
-  const token = byId("token").value;
-  const response = await fetch(path, { ...options, headers: token ? { Authorization: `Bearer ${token}` } : {} });
-  const answer = await response.json();
-  byId("sign-in").hidden = response.status !== 401;
-  if (response.status === 401) throw new Error(token ? "That is not the token." : "");
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+async function describeModel() {
+  const { labels, preprocessing, provider, precision, explanation } = await ask("info");
+  const [height, width] = preprocessing.size;
+  const input = `${width} × ${height} ${preprocessing.channels === 1 ? "grey" : "colour"} images`;
+  byId("about").textContent = `${labels.length.toLocaleString()} classes, from ${input}, on ${provider} in ${precision}.`;
+  byId("drawing").hidden = preprocessing.channels === 3 && Math.max(height, width) > 64; // A model of photos.
+  byId("explanation").textContent = explanation;
 }
 
-async function start() {
+function showStart(error) {
+  const needsToken = error instanceof TokenProblem;
+  byId("sign-in").hidden = !needsToken;
+  document.querySelector("main").hidden = document.querySelector("details").hidden = Boolean(error);
+  say("start-problem", error?.message);
+  if (needsToken) byId("token").focus();
+}
+
+const start = () => describeModel().then(showStart, showStart);
+
+/** Forget what is shown, and whatever is still on its way. */
+function reset(status) {
+  current.abort();
+  current = new AbortController();
+  byId("answer").hidden = true;
+  byId("list").replaceChildren();
+  say("problem");
+  say("status", status);
+  return current.signal;
+}
+
+function showAnswer(name, { predictions: [{ label, unfamiliar, top, seen }], provider, precision }) {
+  byId("label").textContent = label;
+  byId("unfamiliar").hidden = !unfamiliar;
+  byId("top").replaceChildren(...top.map(classRow));
+  byId("seen").src = picture(seen);
+  byId("device").textContent = `Ran ${name} on ${provider}, in ${precision}.`;
+  byId("answer").hidden = false;
+}
+
+function classRow([label, probability]) {
+  const [row, bar] = [element("li"), element("span", { className: "bar" })];
+  bar.style.setProperty("--share", percent(probability));
+  row.append(element("span", { textContent: label }), bar, element("span", { textContent: percent(probability) }));
+  return row;
+}
+
+function fillRow(row, name, answer, problem) {
+  const { label, confidence, unfamiliar, seen } = answer?.predictions[0] ?? {};
+  const verdict = problem ?? `${label}, ${percent(confidence)}${unfamiliar ? ", but unlike every class" : ""}`;
+  const text = element("div");
+  text.append(element(problem ? "span" : "strong", { textContent: verdict }), element("small", { textContent: name }));
+  row.className = problem ? "warning" : "";
+  row.replaceChildren(...(seen ? [element("img", { src: picture(seen), alt: "" })] : []), text);
+}
+
+async function answerFor({ read }, signal) {
+  const body = await read().catch(() => Promise.reject(new Error("The browser cannot read it. Has it been moved?")));
+  return ask("predict?top=5&seen=true", { method: "POST", body, signal });
+}
+
+async function classify(pictures) {
+  const total = pictures.length.toLocaleString();
+  const signal = reset(pictures.length === 1 ? `Working on ${pictures[0].name}…` : `Working on ${total} pictures…`);
+  if (!pictures.length) return showProblem("There is no picture in that. Choose JPEG, PNG or other image files.");
+  if (pictures.length > MOST_PICTURES) {
+    return showProblem(`That is ${total} pictures, and this page takes ${MOST_PICTURES}. For more, use onnxferry predict.`);
+  }
+  const isOne = pictures.length === 1;
+  const rows = isOne ? [] : pictures.map(({ name }) => element("li", { textContent: `${name}: waiting` }));
+  byId("list").replaceChildren(...rows);
+  const queue = pictures.entries();
+  let [done, failed] = [0, 0];
+
+  async function work() {
+    for (const [index, each] of queue) {
+      let answer, error;
+      await answerFor(each, signal).then((found) => (answer = found), (caught) => (error = caught));
+      if (signal.aborted) return;
+      if (error instanceof ServerProblem) throw error;
+      const problem = error?.message.replace("the image", isOne ? each.name : "it");
+      [done, failed] = [done + 1, failed + Boolean(error)];
+      if (isOne) return error ? showProblem(problem) : (say("status"), showAnswer(each.name, answer));
+      fillRow(rows[index], each.name, answer, problem);
+      say("status", `${done.toLocaleString()} of ${total} done${failed ? `, and ${failed} could not be labelled` : ""}.`);
+    }
+  }
+
   try {
-    const { labels, preprocessing, provider, precision, explanation } = await ask("info");
-    const [height, width] = preprocessing.size;
-    const input = `${width} × ${height} ${preprocessing.channels === 1 ? "grey" : "colour"} images`;
-    byId("about").textContent = `${labels.length.toLocaleString()} classes, from ${input}, on ${provider} in ${precision}.`;
-    byId("drawing").hidden = preprocessing.channels === 3 && Math.max(height, width) > 64; // A model of photos.
-    byId("explanation").textContent = explanation;
-    document.querySelector("main").hidden = document.querySelector("details").hidden = false;
-    showProblem("");
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    await describeModel().catch(() => {}); // The server may have been restarted with another model.
   } catch (error) {
+    if (signal.aborted) return;
+    current.abort();
+    if (error instanceof TokenProblem) showStart(error);
     showProblem(error.message);
   }
 }
 
-function showAnswer(answer) {
-  byId("answer").hidden = !answer;
-  byId("waiting").hidden = Boolean(answer);
-  if (!answer) return;
-  const [{ source, label, unfamiliar, top, seen }] = answer.predictions;
-  byId("label").textContent = label;
-  byId("unfamiliar").hidden = !unfamiliar;
-  byId("top").replaceChildren(...top.map(classRow));
-  byId("seen").src = `data:image/png;base64,${seen}`;
-  byId("device").textContent = `Ran ${source} on ${answer.provider}, in ${answer.precision}.`;
+function showProblem(text) {
+  say("status");
+  say("problem", text);
+  byId("problem").scrollIntoView({ block: "nearest" });
 }
 
-function classRow([label, probability]) {
-  const [row, name, bar, share] = ["li", "span", "span", "span"].map((tag) => document.createElement(tag));
-  name.textContent = label;
-  share.textContent = `${(100 * probability).toFixed(1)}%`;
-  bar.className = "bar";
-  bar.style.setProperty("--share", share.textContent);
-  row.append(name, bar, share);
-  return row;
+const wipe = drawingPad(byId("pad"), (drawing) => classify([{ name: "your drawing", read: () => drawing.arrayBuffer() }]));
+
+function take(pictures) {
+  wipe();
+  classify(pictures);
 }
 
-async function classify(file, name = file.name) {
-  const turn = ++newest;
-  const body = new FormData();
-  body.append("files", file, name);
-  let answer, problem = "";
-  try {
-    answer = await ask("predict?top=5&seen=true", { method: "POST", body });
-  } catch (error) {
-    problem = error.message;
-  }
-  if (turn !== newest) return; // A slow answer must not replace a later one.
-  showAnswer(answer);
-  showProblem(problem);
-}
-
-const pad = byId("pad");
-const pen = Object.assign(pad.getContext("2d"), { fillStyle: "white", lineWidth: 20, lineCap: "round", lineJoin: "round" });
-const wipe = () => pen.fillRect(0, 0, pad.width, pad.height);
-
-function drawTo(event) {
-  const scale = pad.width / pad.clientWidth;
-  pen.lineTo(event.offsetX * scale, event.offsetY * scale);
-  pen.stroke();
-}
-
-pad.onpointerdown = (event) => {
-  pad.setPointerCapture(event.pointerId);
-  pen.beginPath();
-  drawTo(event);
-};
-pad.onpointermove = (event) => pad.hasPointerCapture(event.pointerId) && drawTo(event);
-pad.onlostpointercapture = () => pad.toBlob((drawing) => classify(drawing, "your drawing"));
 byId("clear").onclick = () => {
-  newest++;
   wipe();
-  showAnswer();
+  reset("It will appear here.");
 };
-
-function take(files) {
-  if (!files.length) return;
-  wipe();
-  classify(files[0]);
-}
-
-byId("file").onchange = ({ target }) => {
-  take(target.files);
+byId("file").onchange = byId("folder").onchange = ({ target }) => {
+  take(chosen(target.files));
   target.value = "";
 };
-document.onpaste = (event) => take(event.clipboardData.files);
+document.onpaste = ({ clipboardData: { files } }) => {
+  if (files.length) take(chosen(files));
+};
 document.ondragover = (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
@@ -111,12 +147,13 @@ document.ondragleave = () => document.body.classList.remove("dragging");
 document.ondrop = (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
-  take(event.dataTransfer.files);
+  dropped(event.dataTransfer).then(take);
 };
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
+  setToken(byId("token").value.trim());
+  reset("It will appear here.");
   start();
 };
 
-wipe();
 start();
