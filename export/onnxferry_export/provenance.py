@@ -15,7 +15,8 @@ from onnxferry.data.seen import Record, Role, in_record, load_record, new_record
 from onnxferry.errors import OutputError
 from onnxferry.model.metadata import Origin
 from onnxferry.model.runs import CheckpointHeader, remember_run
-from onnxferry_train.weights import read_state_dict, weights_digest
+from onnxferry_train.weight_files import read_state_dict
+from onnxferry_train.weights import weights_digest
 
 _log = logging.getLogger(__name__)
 

@@ -10,8 +10,12 @@ import sys
 
 import click
 
-COMMANDS = ("ship", "train", "export", "predict", "evaluate", "bench", "providers", "inspect", "bundle", "serve")
+COMMANDS = (
+    *("ship", "train", "export", "predict", "evaluate", "bench", "results"),
+    *("providers", "inspect", "bundle", "serve"),
+)
 _LOGGERS = ("onnxferry", "onnxferry_train", "onnxferry_export", "onnxferry_bench")
+_NOTICES = "onnxferry.notices"
 
 
 def _printable(text: object) -> str:
@@ -67,7 +71,8 @@ class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress display takes over stderr while it runs.
         lines = record.getMessage().split("\n") if getattr(record, "is_quoting", False) else [record.getMessage()]
-        print(f"{record.levelname.capitalize()}:", "\n    ".join(map(_printable, lines)), file=sys.stderr)
+        level = f"{record.levelname.capitalize()}: " * (record.name != _NOTICES)
+        print(level + "\n    ".join(map(_printable, lines)), file=sys.stderr)
 
 
 _WARNINGS = _Warnings()
@@ -83,6 +88,7 @@ def cli() -> None:
     """
     for name in _LOGGERS:
         logging.getLogger(name).addHandler(_WARNINGS)
+    logging.getLogger(_NOTICES).setLevel(logging.INFO)
 
 
 def main() -> None:

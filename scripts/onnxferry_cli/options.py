@@ -62,6 +62,27 @@ def _quantity(
     return parse
 
 
+def _parse_shapes(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for text in texts:
+        match = re.fullmatch(r"(.+)=\s*([0-9]{1,9}(?:\s*[xX,]\s*[0-9]{1,9})*)\s*", text)
+        if match is None:
+            raise click.BadParameter(f"{text!r} is not an input's name and shape, such as input_ids=1x128.")
+        shapes[match[1].strip()] = tuple(map(int, re.findall("[0-9]+", match[2])))
+    return shapes
+
+
+def whole_numbers(most: int | None = None) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], list[int]]:
+    """A parser of a repeatable option's lists, such as 1,2,4."""
+
+    def parse(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[int]:
+        return [click.IntRange(1, most)(part, option, context) for text in texts for part in text.split(",")]
+
+    return parse
+
+
 def _check_provider(_context: click.Context, _option: click.Parameter, text: str) -> str:
     try:
         for name in provider_names(text):
@@ -99,6 +120,17 @@ runtime_options = together(
     click.option("--threads", type=click.IntRange(1, 1024), help="CPU threads.  [default: all that may be used]"),
     probe_timeout_option,
 )
+input_options = together(
+    click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        callback=_parse_shapes,
+        metavar="NAME=1x128",
+        help="For a plain ONNX file, the shape of an input to generate. Repeat it for others.",
+    ),
+    click.option("--inputs", type=PATH, metavar="FILE.npz", help="For a plain ONNX file, real inputs by name."),
+)
 framing_options = together(
     click.option("--size", callback=_parse_size, metavar="H[xW]", help="The model's input size."),
     click.option("--resize", type=choice(*get_args(Resize)), help="How an image is brought to that size."),
@@ -109,7 +141,8 @@ training_options = together(
     click.option("--out", type=PATH, metavar="RUN", help="The run's folder.  [default: a new one under runs]"),
     data_dir_option,
     click.option(
-        "--model", help="compact, fashion-cnn, lenet, timm/NAME or torchvision/NAME.  [default: to suit DATA]"
+        "--model",
+        help="compact, fashion-cnn, lenet, timm/NAME, torchvision/NAME or hf/OWNER/NAME.  [default: to suit DATA]",
     ),
     click.option("--recipe", type=choice("fast", "default", "best", "tutorial"), default="default", show_default=True),
     click.option(
@@ -127,7 +160,7 @@ training_options = together(
     click.option(
         "--teacher",
         metavar="SOURCE",
-        help="Distil this model: timm/NAME, torchvision/NAME, a run or a model folder.",
+        help="Distil this model: timm/NAME, torchvision/NAME, hf/OWNER/NAME, a run or a model folder.",
     ),
     click.option("--epochs", type=click.IntRange(1), help="Overrides the recipe's."),
     framing_options,

@@ -2,7 +2,7 @@ import re
 
 from support.timings import FAILED, SOUND, TIME_OR_RATIO
 
-from onnxferry_cli.output.views import show_comparison
+from onnxferry_cli.output.benchmarks import show_comparison
 
 
 def test_the_terminals_headline_agrees_with_its_table(capsys):

@@ -9,9 +9,8 @@ from support.networks import ops
 from onnxferry import Preprocessing
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.fp32 import Source, make_fp32
-from onnxferry_export.graph.head import find_head
+from onnxferry_export.graph.head import find_head, without_outlier_score
 from onnxferry_export.graph.running import cpu_runner
-from onnxferry_export.npu.xint8 import for_one_image, unsupported_by_npu
 from onnxferry_export.quantization.int8_builder import Int8Builder, QuantizationConfig
 from onnxferry_train.models import ModelSpec
 
@@ -43,5 +42,4 @@ def test_int8_keeps_both_the_class_scores_and_the_outlier_score(fp32, refit):
 
 
 def test_the_npus_file_goes_without_it(fp32):
-    assert "ReduceL2" in ops(fp32.core)
-    assert (unsupported_by_npu(fp32.core), ops(for_one_image(fp32.core))[-1]) == (None, "Gemm")
+    assert ops(without_outlier_score(fp32.core))[-1] == "Gemm"

@@ -15,7 +15,7 @@ from onnxferry_export import export
 from onnxferry_export.builders import BUILDERS, Builder
 from onnxferry_export.bundle import bundle, packages
 from onnxferry_export.errors import ExportError
-from onnxferry_export.npu import xint8
+from onnxferry_export.npu import quark
 
 SECRET = "/home/someone/private"
 
@@ -57,7 +57,7 @@ def test_a_failure_of_quark(exporting, tmp_path, monkeypatch, caplog, fault):
     (tmp_path / "site" / "quark").mkdir(parents=True)
     (tmp_path / "site" / "quark" / "__init__.py").write_text(QUARKS[fault])
     if fault == "hangs":
-        monkeypatch.setattr(xint8, "_QUARK_SECONDS", 0.2)
+        monkeypatch.setattr(quark, "_QUARK_SECONDS", 0.2)
     reason = {"hangs": "Quark did not finish", "writes rubbish": "converting it failed"}.get(fault, "Quark failed")
     assert exporting().left_out["npu"].startswith(reason)
     assert_private(tmp_path / "m")

@@ -13,7 +13,7 @@ from support import cli, noise
 
 from onnxferry import Classifier, Preprocessing
 from onnxferry_export import export
-from onnxferry_export.npu.operators import NPU_OPERATORS
+from onnxferry_export.npu.formats import XINT8
 from onnxferry_export.verify.parity import parity_images
 from onnxferry_train import TrainingOptions, load_checkpoint, train
 from onnxferry_train.models import ModelSpec
@@ -43,7 +43,7 @@ def test_a_family_exports_with_pytorchs_answers(rig, tmp_path, name):
         expected = module.eval()(inputs).numpy()
     np.testing.assert_allclose(Classifier(tmp_path).logits(images), expected, atol=0.01 * expected.std(axis=0).mean())
     if name == NPU_MODEL:
-        assert {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node} <= NPU_OPERATORS
+        assert {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node} <= XINT8.operators
 
 
 def test_a_pretrained_model_brings_its_labels_and_preprocessing(rig, tmp_path):

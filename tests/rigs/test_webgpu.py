@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from support import python, save
@@ -57,11 +58,16 @@ def test_with_no_driver_it_is_listed_and_then_fails_with_its_cause(onnxferry, mo
     assert onnxferry("predict", model, picture, driver=tmp_path / "none.json").returncode == 0
 
 
-def test_the_hardware_test_passes_on_it_and_fails_without_it(onnxferry, pytestconfig):
-    script = [pytestconfig.rootpath / "scripts" / "hardware_test.py"]
-    result = onnxferry("webgpu", program=script)
-    assert (result.returncode, result.stdout.count("\nok ")) == (0, 7)
+def test_the_hardware_test_passes_on_it_and_fails_without_it(onnxferry, pytestconfig, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    script, sent = [pytestconfig.rootpath / "scripts" / "hardware_test.py"], Path("onnxferry-hardware-test.json")
+    result = onnxferry(program=script)
+    assert (result.returncode, result.stdout.count("\nok ")) == (0, 20), result.stdout
+    assert len(json.loads(sent.read_text())["checks"]) == 20
     assert onnxferry("npu", program=script).returncode == 1
+    assert onnxferry("webgpu", program=script, driver=tmp_path / "none.json").returncode == 1
+    assert "/" not in sent.read_text()
 
 
 def test_a_frozen_app_tries_it_without_starting_itself_again(rig, model, picture, pytestconfig, tmp_path):

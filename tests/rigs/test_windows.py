@@ -20,8 +20,8 @@ def onnxferry(request, rig, model, picture, tmp_path):
         "ONNXFERRY_CACHE": windows_path(tmp_path / "cache é"),
     }
 
-    def run(*arguments):
-        command = ["wine", rig("windows") / "python.exe", "-m", "onnxferry_cli", *arguments]
+    def run(*arguments, program=("-m", "onnxferry_cli")):
+        command = ["wine", rig("windows") / "python.exe", *program, *arguments]
         return subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
@@ -57,3 +57,27 @@ def test_directml_fails_with_its_cause(onnxferry):
     assert (result.returncode, result.stdout) == (1, "")
     assert "no GPU here supports DirectX 12" in result.stderr or "dxcore" in result.stderr.lower()
     assert "Traceback" not in result.stderr
+
+
+def test_a_childs_helpers_end_with_it(onnxferry, tmp_path):
+    (tmp_path / "child.py").write_text(
+        "import subprocess, sys, time\n"
+        "from onnxferry.system.process_tree import follow_parent\n"
+        "follow_parent()\n"
+        'beat = \'import time\\nfor _ in range(200): open("beats", "a").write("."); time.sleep(0.1)\'\n'
+        "subprocess.run([sys.executable, '-c', beat], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)"
+    )
+    parent = """
+import os, pathlib, sys, time
+from onnxferry.system.process_tree import process_tree
+beats = pathlib.Path("beats")
+with open("log", "wb") as log, process_tree([sys.executable, "child.py"], os.environ, pathlib.Path.cwd(), log) as child:
+    while not beats.exists() and child.poll() is None:
+        time.sleep(0.1)
+time.sleep(0.5)
+before = beats.stat().st_size
+time.sleep(1)
+print(beats.stat().st_size - before)
+"""
+    (tmp_path / "parent.py").write_text(parent)
+    assert onnxferry(program=["parent.py"]).stdout.strip() == "0"

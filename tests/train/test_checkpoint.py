@@ -1,4 +1,6 @@
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -9,6 +11,7 @@ from support.training import QUICK, accuracy
 from onnxferry import OnnxFerryError
 from onnxferry.system.output_lock import output_lock
 from onnxferry_train import load_checkpoint, train
+from onnxferry_train.weight_files import read_state_dict
 
 
 def test_a_checkpoint_carries_what_is_needed_to_use_it(run, sample):
@@ -40,3 +43,11 @@ def test_two_commands_cannot_share_a_run(tmp_path):
     with output_lock(tmp_path):
         result = python("-c", code, cwd=tmp_path)
     assert "Another onnxferry command is writing" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_weights_do_not_keep_their_file_mapped(tmp_path):
+    """Windows could not replace it, as resuming must."""
+    safetensors.torch.save_file({"weight": torch.ones(9999)}, path := tmp_path / "resume.safetensors")
+    weights = read_state_dict(path)
+    assert (str(path) in Path("/proc/self/maps").read_text(), weights["weight"].sum()) == (False, 9999)

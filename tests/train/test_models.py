@@ -1,3 +1,6 @@
+import torch
+
+from onnxferry_train.models.pretrained import find_pretrained
 from onnxferry_train.models.tutorials import FashionCnn, LeNet
 
 
@@ -17,3 +20,10 @@ def test_the_tutorial_models_keep_their_layer_names():
         "fc2": [120, 600],
         "fc3": [10, 120],
     }
+
+
+def test_torchvisions_vit_is_built_for_the_size_of_its_weights():
+    published = find_pretrained("torchvision/vit_b_16.IMAGENET1K_SWAG_E2E_V1")
+    with torch.device("meta"):
+        module = published.build(3, published.native_preprocessing())
+    assert module.encoder.pos_embedding.shape[1] == (384 // 16) ** 2 + 1

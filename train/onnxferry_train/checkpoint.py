@@ -18,7 +18,8 @@ from onnxferry.model.metadata import METADATA_KEY, versioned_fields
 from onnxferry.model.runs import CHECKPOINT_NAME
 from onnxferry.system.storage import StrPath, write_whole
 from onnxferry_train.models import ModelSpec
-from onnxferry_train.weights import load_weights, read_state_dict, weights_digest
+from onnxferry_train.weight_files import WeightFile, read_state_dict
+from onnxferry_train.weights import load_weights, weights_digest
 
 FORMAT_VERSION = 2
 
@@ -73,6 +74,7 @@ class Checkpoint:
     choices: list[str] = field(default_factory=list)
     """What training decided from the data, and why, in sentences."""
     candidates: list[Candidate] = field(default_factory=list)
+    is_distilled: bool = False
 
 
 def checkpoint_id(module: nn.Module, settings: dict[str, Any]) -> str:
@@ -115,7 +117,7 @@ def load_checkpoint(source: StrPath) -> Checkpoint:
         ValueError,
     ) as error:
         raise ModelError(f"{path} has damaged metadata ({first_line(error)}).") from error
-    load_weights(checkpoint.module, weights, path)
+    load_weights(checkpoint.module, WeightFile(path, weights))
     return checkpoint
 
 

@@ -26,7 +26,8 @@ from onnxferry_train.transfer.outliers import add_outlier_score
 from onnxferry_train.transfer.paired import ENOUGH_TO_COMPARE, is_clearly_better, is_shown_as_accurate
 from onnxferry_train.transfer.probe import Probe, probe_samples
 from onnxferry_train.transfer.prototypes import add_prototypes
-from onnxferry_train.weights import load_weights, read_state_dict
+from onnxferry_train.weight_files import WeightFile
+from onnxferry_train.weights import load_weights
 
 _MISTAKES_TO_SHOW_A_GAIN = 30
 
@@ -96,11 +97,11 @@ def starting_module(spec: ModelSpec, weights: StrPath | None, job: TrainingJob) 
             return job.on_device(published.build(len(spec.labels), spec.preprocessing, download=True, **spec.options))
     module = spec.build()
     if weights:
-        given = read_state_dict(Path(weights))
+        file = WeightFile.read(Path(weights))
         if published:
-            load_weights(module, published.adapt(given, module), Path(weights), skip=published.head(module))
+            load_weights(module, file, published.head(module), lambda given: published.adapt(given, module))
         else:
-            load_weights(module, given, Path(weights))
+            load_weights(module, file)
     return job.on_device(module)
 
 

@@ -18,13 +18,13 @@ from onnxferry_train.models import ModelSpec, architecture, with_style_of
 from onnxferry_train.models.compact import layers_for
 from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
 from onnxferry_train.recipes import Recipe, find_recipe
-from onnxferry_train.weights import read_state_dict
+from onnxferry_train.weight_files import WeightFile
 
 STRONG_MODEL = "timm/vit_small_patch14_dinov2.lvd142m"
 STRONGEST_MODEL = "timm/vit_base_patch14_dinov2.lvd142m"
 FAST_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
 NPU_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
-"""It has no HardSigmoid, which the NPU does not take."""
+"""It has only convolutions and ReLUs, which lose least in the NPU's format."""
 
 _PHOTO_MODELS = {"fast": FAST_MODEL, "default": STRONG_MODEL, "best": STRONGEST_MODEL}
 _SIZES = {STRONG_MODEL: (168, 168), STRONGEST_MODEL: (224, 224)}
@@ -76,6 +76,7 @@ def make_plan(data: Dataset, options: TrainingOptions) -> Plan:
 
 
 def model_spec(name: str, data: Dataset, options: TrainingOptions, width: str = "default") -> ModelSpec:
+    name = find_pretrained(name).name if is_pretrained(name) else name
     preprocessing = _preprocessing(name, data)
     preprocessing = replace(
         preprocessing,
@@ -103,7 +104,7 @@ def _default_model(data: Dataset, options: TrainingOptions) -> str:
 
 def _model_of(weights: Path, usual: str) -> str:
     """The default model for photos that the file's tensors fit best."""
-    shapes = {(name.rpartition(".")[2], tensor.shape) for name, tensor in read_state_dict(weights).items()}
+    shapes = {(name.rpartition(".")[2], tensor.shape) for name, tensor in WeightFile.read(weights).tensors.items()}
 
     def matches(name: str) -> float:
         with torch.device("meta"):

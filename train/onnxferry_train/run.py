@@ -23,7 +23,8 @@ from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.engine.state import STATE_NAME, Saver, require_same_settings
 from onnxferry_train.fitting import train_as_planned
 from onnxferry_train.plan import Plan, TrainingOptions, make_plan
-from onnxferry_train.weights import read_state_dict, weights_digest
+from onnxferry_train.weight_files import WeightFile
+from onnxferry_train.weights import weights_digest
 
 __all__ = ["TrainingOptions", "check_run_folder", "train"]
 
@@ -124,12 +125,16 @@ def _settings(plan: Plan, recipe_name: str, job: TrainingJob) -> dict[str, Any]:
     return {
         "data": job.data.fingerprint,
         "labels or splits": job.data.labelling_fingerprint,
-        "starting weights": weights_digest(read_state_dict(Path(plan.weights))) if plan.weights else None,
+        "starting weights": _identity(WeightFile.read(Path(plan.weights))) if plan.weights else None,
         "model": [asdict(spec) for spec in (plan.spec, plan.faster) if spec],
         "recipe": {"name": recipe_name, **asdict(plan.recipe)},
         "seed": job.seed,
         "number of processes": job.context.size,
     }
+
+
+def _identity(file: WeightFile) -> str:
+    return weights_digest(file.tensors) + (file.choice or "")
 
 
 @contextmanager

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from onnxferry.data import Dataset
 from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE, Preprocessing
+from onnxferry_train.engine.devices import has_fast_bf16
+from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.compact import LAYERS
 from onnxferry_train.models.pretrained import is_pretrained
@@ -70,26 +73,32 @@ def families(data: Dataset, options: TrainingOptions) -> list[list[Family]]:
     return [[_family(name, data, options) for name in names], [_family("compact", data, small)]]
 
 
-def views_for(images: int, teacher: Preprocessing, recipe_name: str) -> int:
+def training_length(recipe_name: str, device: torch.device) -> float:
+    """As a multiple of the usual one. A CPU without bf16 takes twice as long over each image."""
+    return _LENGTHS[recipe_name] * (0.5 if device.type == "cpu" and not has_fast_bf16(device) else 1)
+
+
+def views_for(images: int, teacher: Preprocessing, length: float) -> int:
     """How many of each image the teacher is shown."""
     # A model of small or centred images has never seen one cropped or turned, and has nothing to teach about it.
     if teacher.style == "centred" or max(teacher.size) <= LARGEST_SMALL_SIDE:
         return 1
-    return int(np.clip(_LENGTHS[recipe_name] * _TEACHER_ROWS // images, 1, _MOST_VIEWS))
+    return int(np.clip(length * _TEACHER_ROWS // images, 1, _MOST_VIEWS))
 
 
 def student_recipe(
-    spec: ModelSpec, options: TrainingOptions, data: Dataset, images: int, views: int, is_trial: bool
+    spec: ModelSpec, options: TrainingOptions, job: TrainingJob, images: int, views: int, is_trial: bool
 ) -> tuple[Recipe, int]:
     """The recipe, and how many of the `views` of each image it uses."""
     if is_pretrained(spec.name):
         area = np.prod(spec.preprocessing.size) / 224**2
-        shown = _LENGTHS[options.recipe] * _BACKBONES.get(spec.name, _ANY_OTHER).images_at_224 / area
+        length = training_length(options.recipe, job.context.device)
+        shown = length * _BACKBONES.get(spec.name, _ANY_OTHER).images_at_224 / area
         passes = min(shown / images, _MOST_EPOCHS * views) * (_TRIAL_SHARE if is_trial else 1)
         epochs = int(np.ceil(passes / views))
         recipe, views = replace(_FROM_PRETRAINED, epochs=epochs), max(1, round(passes / epochs))
     else:
-        recipe = find_recipe(options.recipe, spec.name, data.named_set).fitted_to(views * images)
+        recipe = find_recipe(options.recipe, spec.name, job.data.named_set).fitted_to(views * images)
     return (recipe if is_trial or options.epochs is None else replace(recipe, epochs=options.epochs)), views
 
 

@@ -27,8 +27,10 @@ def import_onnx(plain: PlainOnnx, preprocessing: Preprocessing, outputs: int) ->
 
     value = images = ir.val("imported_input", ir.DataType.FLOAT, ["batch", preprocessing.channels, *preprocessing.size])
     edit = GraphEditor(model, graph[0])
-    if plain.channels_last:
+    if plain.layout == "NHWC":
         value = edit.op("Transpose", value, perm=TO_NHWC)
+    elif plain.layout == "NHW":
+        value = edit.reshape(value, [-1, *preprocessing.size])
     if plain.dtype != "float32":
         value = edit.op("Round", value) if plain.dtype == "uint8" else value
         value = edit.op("Cast", value, to=ir.DataType.from_numpy(np.dtype(plain.dtype)))

@@ -1,9 +1,7 @@
 """What an ONNX file from elsewhere says of itself. Options may add to that, and may not contradict it."""
 
-import ast
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from onnxferry.data.dataset import listed, loose_name
 from onnxferry.errors import SettingError
 from onnxferry.image.preprocessing import Preprocessing
-from onnxferry.model.labels import made_distinct
+from onnxferry.model.labels import made_distinct, names_in_literal
 from onnxferry.model.plain_onnx import PlainOnnx
 
 _NAME_KEYS = (
@@ -38,8 +36,20 @@ def stated_labels(plain: PlainOnnx) -> tuple[str, ...] | None:
     return names and made_distinct(names)
 
 
+def stated_framing(plain: PlainOnnx) -> dict[str, Any]:
+    """Fields of `Preprocessing`. Ultralytics and Custom Vision crop the middle square."""
+    methods = _entries(plain, ["customvisionpreprocesscropmethod"])
+    return {"resize": "crop"} if _is_from_ultralytics(plain) or "FullImageShorterSide" in methods else {}
+
+
+def _is_from_ultralytics(plain: PlainOnnx) -> bool:
+    return _entries(plain, ["author", "task"]) == ["Ultralytics", "classify"]
+
+
 def stated_normalisation(plain: PlainOnnx) -> dict[str, Any]:
     """Fields of `Preprocessing`."""
+    if _is_from_ultralytics(plain):
+        return {"mean": [0], "std": [1]}
     ranges = (_PIXEL_RANGES.get(text.lower()) for text in _entries(plain, ["imagenominalpixelrange"]))
     return next(({"mean": [mean], "std": [std]} for mean, std in filter(None, ranges)), {})
 
@@ -96,17 +106,6 @@ def _entries(plain: PlainOnnx, keys: Sequence[str]) -> list[str]:
 def _parse_names(text: str) -> tuple[str, ...] | None:
     """A Python or JSON list, an object by index or by name, or names with separators between them."""
     separator = next((each for each in "\n;|," if each in text), ",")
-    names: Any = [name.strip() for name in text.split(separator) if name.strip()]
-    if text.startswith(("[", "{", "(")):
-        names = None
-        with suppress(LookupError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-            parsed = ast.literal_eval(text)
-            names = _in_index_order(parsed) if isinstance(parsed, Mapping) else parsed[:]
-    return tuple(map(str, names)) if names and len(names) > 1 else None
-
-
-def _in_index_order(table: Mapping[Any, Any]) -> list[Any]:
-    is_by_name = all(isinstance(value, int) for value in table.values()) and all(isinstance(key, str) for key in table)
-    by_index = {value: key for key, value in table.items()} if is_by_name else {int(key): table[key] for key in table}
-    first = int(0 not in by_index)  # Some count from 1.
-    return [by_index[first + index] for index in range(len(table))]
+    is_literal = text.startswith(("[", "{", "("))
+    names = names_in_literal(text) if is_literal else [name.strip() for name in text.split(separator) if name.strip()]
+    return tuple(names) if names and len(names) > 1 else None

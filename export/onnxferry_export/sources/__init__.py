@@ -1,6 +1,5 @@
 """What `export SOURCE` and `bench --source` take. To add a kind, write its file here, and list it in `SOURCES`."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from onnxferry_export.sources.onnx_file import load_onnx, names_onnx
 from onnxferry_export.sources.pretrained import load_pretrained, names_pretrained
 from onnxferry_export.sources.run import load_run, names_run
 from onnxferry_export.sources.source_model import SourceModel, SourceOptions
-from onnxferry_export.sources.state_dict import load_state_dict
+from onnxferry_export.sources.state_dict import load_state_dict, names_weights
 
 __all__ = ["SourceModel", "SourceOptions", "load_module", "load_source"]
 
@@ -29,9 +28,9 @@ class SourceKind(NamedTuple):
 SOURCES = (
     SourceKind(names_pretrained, load_pretrained, takes_weights=True),
     SourceKind(names_factory, load_factory, takes_weights=True),
-    SourceKind(names_run, load_run),
     SourceKind(names_onnx, load_onnx),
-    SourceKind(os.path.exists, load_state_dict),
+    SourceKind(names_run, load_run),
+    SourceKind(names_weights, load_state_dict),
 )
 """The first that matches loads it."""
 
@@ -39,7 +38,9 @@ SOURCES = (
 def load_source(source: str, options: SourceOptions) -> SourceModel:
     kind = next((kind for kind in SOURCES if kind.matches(source)), None)
     if kind is None:
-        raise ModelError(f"{source} does not exist, and is not timm/NAME, torchvision/NAME or package.module:factory.")
+        raise ModelError(
+            f"{source} does not exist, and is not timm/NAME, torchvision/NAME, hf/OWNER/NAME or package.module:factory."
+        )
     if options.weights and not kind.takes_weights:
         raise SettingError(f"--weights goes with a model's name or a factory; {source} has its own.")
     return kind.load(source, options)

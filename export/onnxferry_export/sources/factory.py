@@ -9,7 +9,8 @@ from torch import nn
 
 from onnxferry.errors import ModelError, first_line
 from onnxferry_export.sources.source_model import SourceModel, SourceOptions, labels_from, preprocessing_from
-from onnxferry_train.weights import load_weights, read_state_dict
+from onnxferry_train.weight_files import WeightFile
+from onnxferry_train.weights import load_weights
 
 
 def names_factory(source: str) -> bool:
@@ -35,5 +36,5 @@ def load_factory(source: str, options: SourceOptions) -> SourceModel:
     labels, preprocessing = labels_from(options, source), preprocessing_from(None, options, source)
     module = call_factory(source)
     if options.weights:
-        load_weights(module, read_state_dict(options.weights), options.weights)
+        load_weights(module, WeightFile.read(options.weights))
     return SourceModel(module, labels, preprocessing)

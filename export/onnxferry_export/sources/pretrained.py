@@ -9,21 +9,26 @@ from onnxferry_export.sources.run import load_run
 from onnxferry_export.sources.source_model import SourceModel, SourceOptions
 from onnxferry_export.sources.state_dict import load_state_dict
 from onnxferry_train.checkpoint import is_ours
+from onnxferry_train.models.from_transformers import is_saved_model
 from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
 
 
 def names_pretrained(source: str) -> bool:
-    return is_pretrained(source) and not Path(source).exists()
+    return is_saved_model(source) or (is_pretrained(source) and not Path(source).exists())
 
 
 def load_pretrained(name: str, options: SourceOptions) -> SourceModel:
     published = find_pretrained(name)
     if options.weights and is_ours(options.weights):
-        return load_run(str(options.weights), replace(options, architecture=name))
+        return load_run(str(options.weights), replace(options, architecture=published.name))
     if options.weights:
         labels = options.labels or (None if options.named_set else published.labels())
         return load_state_dict(str(options.weights), replace(options, architecture=name, labels=labels))
     native = published.class_count()
+    if not native:
+        raise SettingError(
+            f"{name} has no head that gives classes: train one with `onnxferry ship DATA --model {name}`."
+        )
     labels = checked_labels(options.labels) if options.labels else published.labels()
     if len(labels) != native:
         raise SettingError(f"{name} has {native:,} classes, not {len(labels):,}: train it on yours first.")

@@ -1,20 +1,15 @@
 """One prediction as a line of a table, of JSON or of CSV. Lines stream, so memory stays flat."""
 
-import csv
-import io
 import json
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from onnxferry import Failure, Prediction
+from onnxferry.system.spreadsheet import csv_line
 from onnxferry.system.terminal import printable
 
 Row = dict[str, Any]
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def as_row(result: Prediction | Failure, top: int) -> Row:
@@ -50,22 +45,14 @@ class JsonLines(Layout):
 class Csv(Layout):
     def header(self) -> str:
         runners_up = [f"{name}_{rank}" for rank in range(2, self._top + 1) for name in ("label", "confidence")]
-        return self._cells(["source", "label", "confidence", "unfamiliar", *runners_up, "error"])
+        return csv_line(["source", "label", "confidence", "unfamiliar", *runners_up, "error"])
 
     def line(self, row: Row) -> str:
         if "error" in row:
-            return self._cells([row["source"], *[""] * (2 * self._top + 1), row["error"]])
+            return csv_line([row["source"], *[""] * (2 * self._top + 1), row["error"]])
         best, *rest = ((label, f"{probability:.6f}") for label, probability in row["top"])
         unfamiliar = "" if row["unfamiliar"] is None else json.dumps(row["unfamiliar"])
-        return self._cells([row["source"], *best, unfamiliar, *(cell for pair in rest for cell in pair), ""])
-
-    def _cells(self, cells: Iterable[str]) -> str:
-        text = io.StringIO()
-        # A spreadsheet would run a cell that starts like a formula.
-        csv.writer(text).writerow(
-            f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell for cell in cells
-        )
-        return text.getvalue()
+        return csv_line([row["source"], *best, unfamiliar, *(cell for pair in rest for cell in pair), ""])
 
 
 class Table(Layout):

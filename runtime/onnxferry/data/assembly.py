@@ -45,7 +45,11 @@ def assemble(name: str, labels: tuple[str, ...], found: Unsplit, **facts: Any) -
     family_of = families(len(targets), [digests.tolist(), *found.groups], pairs)
     in_conflict, conflicts = _conflicts(name, labels, found)
     splits = assign_splits(targets, np.where(in_conflict, LEFT_OUT, found.given), digests, family_of)
-    identities = Identities(fingerprints, family_of, np.isin(family_of, family_of[found.named_training]))
+    places = (
+        np.cumsum(found.given[:, None] == [TRAIN, VALIDATION, TEST], axis=0)[np.arange(len(targets)), found.given] - 1
+    )
+    in_training_split = np.isin(family_of, family_of[found.named_training])
+    identities = Identities(fingerprints, family_of, in_training_split, np.stack([found.given, places], axis=1))
     samples = Samples(found.images, targets, identities)
     test_is_given = bool((found.given == TEST).any())
     is_cut_differently = len(pairs) or conflicts or in_dominant_family(targets, family_of).any()
@@ -60,8 +64,15 @@ def assemble(name: str, labels: tuple[str, ...], found: Unsplit, **facts: Any) -
         validation_is_given=bool((found.given == VALIDATION).any()),
         split_as_in_version_1=found.read_as_in_version_1 and (test_is_given or not is_cut_differently),
         conflicts=conflicts,
+        copies=samples.take(np.concatenate([_identical_pairs(digests), pairs]).ravel()),
         **facts,
     )
+
+
+def _identical_pairs(digests: NDArray[Any]) -> Indices:
+    _, first, picture = np.unique(digests, return_index=True, return_inverse=True)
+    pairs = np.stack([first[picture], np.arange(len(digests))], axis=1)
+    return np.asarray(pairs[pairs[:, 0] != pairs[:, 1]])
 
 
 def _conflicts(name: str, labels: Sequence[str], found: Unsplit) -> tuple[Flags, tuple[str, ...]]:

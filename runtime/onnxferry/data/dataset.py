@@ -4,6 +4,7 @@ import logging
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ class Identities(NamedTuple):
     """One number for the images of a data set that are copies, near copies, or of one group."""
     in_training_split: Flags
     """Whether it, or one of its family, came in a split that is named as training data."""
+    places: Indices
+    """[N, 2]: the split that it came in, and its place there."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,15 @@ class Samples:
     def take(self, rows: NDArray[Any] | slice) -> "Samples":
         identities = self._identities and Identities._make(column[rows] for column in self._identities)
         return Samples(self.images[rows], self.targets[rows], identities)
+
+    def name_of(self, row: int, data: str) -> str:
+        """Its path inside the data set `data`, or else its place in the file that holds it."""
+        if self.images.dtype != object:
+            split, place = self.identities.places[row].tolist()
+            return f"{SPLITS[split]} image {place + 1:,}"
+        path, root = Path(self.images[row]).absolute(), Path(data).absolute()
+        root = root if path.is_relative_to(root) else root.parent
+        return (path.relative_to(root) if path.is_relative_to(root) else Path(*path.parts[-2:])).as_posix()
 
     def balanced(self, count: int) -> "Samples":
         """Up to `count` samples, taken from each class in turn, so that rare ones are there."""
@@ -106,6 +118,17 @@ class Dataset:
     """The pictures that were left out for having two labels."""
     white_level: int | None = None
     """The level that is white in its 16-bit pictures, if it has any."""
+    layout: str = ""
+    """A few words on how it is stored."""
+    copies: Samples | None = None
+    """The images that are copies or near copies, in pairs: the first with the second, and so on."""
+
+    @property
+    def summary(self) -> str:
+        sizes = ", ".join(f"{len(self.split(name)):,} {name}" for name in SPLITS)
+        classes = f"{len(self.labels):,} classes ({listed(self.labels, 5)})" if self.labels[1:] else "no labels"
+        cut = " The test split was cut from the rest." * (not self.test_is_given and len(self.test) > 0)
+        return f"{self.name}: {self.layout}; {classes}; {sizes} images.{cut}"
 
     @property
     def labelling_fingerprint(self) -> str:

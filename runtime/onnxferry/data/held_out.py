@@ -30,28 +30,39 @@ class Selection:
     """Whether the model's training images are known."""
 
 
-def select(data: Dataset, model: ExportedModel, split: str | None = None) -> Selection:
-    """By default the unseen images of the test split, or of all the data if it has none."""
+def select(
+    data: Dataset, model: ExportedModel, split: str | None = None, other: ExportedModel | None = None
+) -> Selection:
+    """By default the unseen images of the test split, or of all the data if it has none.
+
+    With an `other` model, they are also of its classes, and unseen by it.
+    """
     info = model.info
     require_choice("split", split or "all", [*SPLITS, "all"])
+    shared = data.positions_in(info.labels)[data.positions_in((other or model).info.labels) >= 0]
     data = data.relabelled(info.labels)
     everything = data.split("all")
     split_of = np.repeat(SPLITS, [len(data.split(name)) for name in SPLITS])
     seen, is_recorded = _seen(data, model, is_test=split_of == "test")
+    if other:
+        seen_by_other, is_other_recorded = _seen(data, other, is_test=split_of == "test")
+        seen, is_recorded = seen | seen_by_other, is_recorded and is_other_recorded
 
     name = split or ("test" if data.test_is_given else "all")
-    asked = np.full(len(everything), True) if name == "all" else split_of == name
+    asked = np.isin(everything.targets, shared) & ((split_of == name) | (name == "all"))
     if not asked.any():
-        raise DataError(f"{data.name} has no {name} images of the model's classes; choose another --split.")
+        classes = "the classes that both models have" if other else "the model's classes"
+        raise DataError(f"{data.name} has no {name} images of {classes}; choose another --split.")
     taken = asked if split not in (None, "test") else asked & ~seen
-    is_own_model = info.origin is not None and info.origin.checkpoint is None
+    is_own_model = all(each.info.origin and not each.info.origin.checkpoint for each in (model, other or model))
     if split is None and not taken.any() and is_own_model and data.validation_is_given:
         # Only the export has used these, and it changes none of the original's answers.
         taken = asked & (split_of == "validation") & ~everything.identities.in_training_split
     if not taken.any():
         cause = "has seen" if is_recorded else "may have been trained on"
         raise NothingHeldOutError(
-            f"The model {cause} all {asked.sum():,} {f'{name} ' * (name != 'all')}images in {data.name}, "
+            f"{'One model or the other' if other else 'The model'} {cause} all {asked.sum():,} "
+            f"{f'{name} ' * (name != 'all')}images in {data.name}, "
             "so no score on them is held out. Give it new images, or score these anyway with --split all."
         )
     if split is None and (taken != asked).any():

@@ -19,19 +19,39 @@ from onnxferry_cli.output.text import print_json
 )
 @runtime_options
 @click.option("--report", type=PATH, metavar="FILE", help="Also benchmark the model, and write an HTML report.")
+@click.option("--baseline", type=PATH, metavar="OLD_MODEL", help="Compare with this model, on images unseen by both.")
+@click.option(
+    "--max-drop", type=click.FloatRange(0, 100), metavar="POINTS", help="Fail if the baseline is more accurate by more."
+)
 @json_option
 def command(
-    model: Path, data: str, data_dir: Path | None, split: str | None, report: Path | None, as_json: bool, **runtime: Any
+    model: Path,
+    data: str,
+    data_dir: Path | None,
+    split: str | None,
+    report: Path | None,
+    baseline: Path | None,
+    max_drop: float | None,
+    as_json: bool,
+    **runtime: Any,
 ) -> None:
     """Measure a model's accuracy on labelled images."""
     from onnxferry_bench.workflows import evaluate_export
     from onnxferry_cli.output.console import showing_progress
-    from onnxferry_cli.output.views import show_evaluation
+    from onnxferry_cli.output.views import show_difference, show_evaluation
 
+    if max_drop is not None and baseline is None:
+        raise click.UsageError("--max-drop needs --baseline.")
     with showing_progress() as progress:
-        evaluation = evaluate_export(model, data, data_dir, split, report, progress, **runtime)
+        evaluation, difference = evaluate_export(model, data, data_dir, split, report, baseline, progress, **runtime)
     if as_json:
-        print_json(evaluation.to_dict())
+        print_json(evaluation.to_dict() | ({"baseline": difference.to_dict()} if difference else {}))
     else:
         show_evaluation(evaluation)
+        if difference:
+            show_difference(difference)
+    if difference and max_drop is not None and not round(-difference.points, 9) <= max_drop:
+        raise click.ClickException(
+            f"The accuracy fell by {-difference.points:.2f} points, and {max_drop:g} are allowed."
+        )
     sys.exit(1 if evaluation.unreadable else 0)

@@ -6,9 +6,10 @@ import click
 from onnxferry.errors import needs_extra
 from onnxferry.image.preprocessing import Interpolation
 from onnxferry.model.metadata import CHANNEL_ORDERS, OUTPUT_KINDS
+from onnxferry.model.runs import CHECKPOINT_NAME
 from onnxferry.system.ort import onnxruntime
+from onnxferry.system.terminal import quoted
 from onnxferry_cli.options import PATH, choice, data_dir_option, framing_options, gate_options, new_folder
-from onnxferry_cli.output.text import quoted
 
 
 def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -55,7 +56,7 @@ def command(
     """Export a model to a folder of verified ONNX files.
 
     SOURCE is a run, a checkpoint, a bare state dict (with --model), timm/NAME, torchvision/NAME,
-    package.module:factory, or a plain .onnx classifier.
+    hf/OWNER/NAME, a folder that transformers saved, package.module:factory, or a plain .onnx classifier.
     """
     from onnxferry_cli.output.console import showing_progress
     from onnxferry_cli.output.views import show_files
@@ -65,7 +66,7 @@ def command(
         from onnxferry_export.from_source import export_source
         from onnxferry_export.sources import SourceOptions
 
-    folder = out or (Path(source, "model") if Path(source).is_dir() else new_folder("model"))
+    folder = out or (Path(source, "model") if Path(source, CHECKPOINT_NAME).exists() else new_folder("model"))
     given = {name: value for name, value in preprocessing.items() if value is not None}
     options = SourceOptions(model, preprocessing=given, weights=weights)
     checks = {"target": target, "max_drop": max_drop, "outputs": outputs, "channel_order": channel_order}

@@ -7,9 +7,9 @@ import click
 
 from onnxferry.errors import needs_extra
 from onnxferry.system.ort import onnxruntime
+from onnxferry.system.terminal import quoted
 from onnxferry_cli.commands.train import data_arguments, run_folder
 from onnxferry_cli.options import gate_options, training_options
-from onnxferry_cli.output.text import quoted
 
 
 @click.command("ship")
@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Train, export, benchmark and report: from labelled images to a model folder.
 
-    DATA is fashion-sample (the default), fashion-mnist, mnist, a folder of IDX files, a folder with a
-    sub-folder for each class, or a CSV list of paths and labels.
+    DATA is fashion-sample (the default), fashion-mnist, mnist, a folder with a sub-folder for each class,
+    a CSV list of paths and labels, or any other layout that `onnxferry inspect DATA` shows.
     """
     run = run_folder(out, resume)
     onnxruntime()  # First, since it comes with another extra.
@@ -42,6 +42,7 @@ def command(
         from onnxferry_bench.budget import Budget
         from onnxferry_bench.shipping import ship
     from onnxferry_cli.output import views
+    from onnxferry_cli.output.benchmarks import show_comparison
     from onnxferry_cli.output.console import showing_progress
 
     shipped = ship(
@@ -59,7 +60,7 @@ def command(
         on_exported=lambda result: views.show_files(result.model, f"Exported to {result.folder}"),
     )
     if shipped:
-        views.show_comparison(shipped.comparison)
+        show_comparison(shipped.comparison)
         views.show_choice(shipped)
         folder = shipped.model_folder
         print(f"The model to hand on is {folder}, and the report is {shipped.report}. Next, try:")

@@ -6,8 +6,8 @@ import click
 
 from onnxferry.model.variants import MAX_DROP
 from onnxferry.system.ort import onnxruntime
+from onnxferry.system.terminal import quoted
 from onnxferry_cli.options import new_folder, training_options
-from onnxferry_cli.output.text import quoted
 
 
 @click.command("train")
@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Train a model, and save its checkpoint in a run folder.
 
-    DATA is fashion-sample (the default), fashion-mnist, mnist, a folder of IDX files, a folder with a
-    sub-folder for each class, or a CSV list of paths and labels.
+    DATA is fashion-sample (the default), fashion-mnist, mnist, a folder with a sub-folder for each class,
+    a CSV list of paths and labels, or any other layout that `onnxferry inspect DATA` shows.
     """
     run = run_folder(out, resume)
     from onnxferry_cli.output.console import showing_progress

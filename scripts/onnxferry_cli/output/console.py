@@ -33,6 +33,13 @@ def print_table(
     console.print()
 
 
+def show_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(printable(note))
+    if notes:
+        print()
+
+
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """A bar on a terminal; elsewhere a line for each task, and one now and then while it lasts."""

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnxferry.data.dataset import listed
 from onnxferry.model.folder import ExportedModel
-from onnxferry.model.variants import MAX_DROP
 from onnxferry.system.terminal import printable
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
-from onnxferry_bench import Comparison, Evaluation, Result
-from onnxferry_bench.results import format_ratio
-from onnxferry_cli.output.console import print_table
+from onnxferry_bench import Evaluation
+from onnxferry_bench.two_models import Difference
+from onnxferry_cli.output.console import print_table, show_notes
 from onnxferry_cli.output.text import percent
 
 if TYPE_CHECKING:
     from onnxferry_bench.shipping import Shipped
     from onnxferry_train import Checkpoint
 
-_MOST_CLASSES_SHOWN = 20
+_MOST_CLASSES_SHOWN, _MOST_IMAGES_SHOWN = 20, 10
 
 
 def show_training(checkpoint: "Checkpoint", run: Path) -> None:
@@ -75,13 +75,6 @@ def show_files(model: ExportedModel, title: str) -> None:
     show_notes([*notes, *(f"Ignored: {reason}" for reason in model.ignored)])
 
 
-def show_notes(notes: list[str]) -> None:
-    for note in notes:
-        print(printable(note))
-    if notes:
-        print()
-
-
 def show_evaluation(evaluation: Evaluation) -> None:
     low, high = evaluation.interval
     worst = evaluation.worst_class
@@ -107,50 +100,33 @@ def show_evaluation(evaluation: Evaluation) -> None:
     print_table(title, ("Class", "Images", "Recall", "Precision"), rows)
 
 
-def show_comparison(comparison: Comparison) -> None:
-    results, machine, failure = comparison.results, comparison.machine, comparison.timing_failure
-    if failure:
-        show_notes([failure, "No times are shown. Run `onnxferry bench` when the machine is idle."])
-    else:
-        for batch in comparison.batch_sizes:
-            _show_speed(comparison, batch)
-    columns = {"": [_name(result) for result in results]}
-    if not failure:
-        columns["Load"] = [readable(result.load_seconds) for result in results]
-        columns["First call"] = [readable(result.first_call_seconds) for result in results]
-    columns["Size"] = [file_size(result.file_bytes) for result in results]
-    columns["Accuracy"] = [percent(result.accuracy) for result in results]
-    columns["Agreement"] = [percent(result.agreement) for result in results]
-    if comparison.count:
-        title = f"{'Size' if failure else 'Start-up, size'}, and answers on {comparison.count:,} images"
-    else:
-        title = "Size" if failure else "Start-up and size"
-    print_table(title, list(columns), zip(*columns.values(), strict=True))
-    relative = "Agreement is" if failure else "Speed-up and agreement are"
-    notes = [f"{relative} against {_name(results[0])}. {machine['cpu']}, {machine['threads']} threads."]
-    if any(result.less_accurate for result in results):
-        notes.append(f"* More than {MAX_DROP} points less accurate than that, so never named the best rival.")
-    show_notes(notes + [f"Left out {reason}" for reason in comparison.left_out])
-
-
-def _show_speed(comparison: Comparison, batch: int) -> None:
-    reference, rows = comparison.results[0], []
-    for result in comparison.results:
-        timing = result.timing(batch)
-        speed_up = "" if result is reference else _ratio(result, reference, batch)
-        latencies = map(readable, (timing.p50, timing.p90, timing.p99))
-        rows.append((_name(result), *latencies, f"{timing.images_per_second:,.0f}", speed_up))
-    title = "One image" if batch == 1 else f"Batches of {batch:,}"
-    print_table(title, ("", "p50", "p90", "p99", "Images/s", "Speed-up (range)"), rows)
-    ours, peer = comparison.default, comparison.fastest_peer(batch)
-    if ours and peer:
-        lead = _ratio(ours, peer, batch)
-        show_notes([f"Our default, {_name(ours)}, is {lead} as fast as the best rival here, {_name(peer)}."])
-
-
-def _name(result: Result) -> str:
-    return f"{result.name} on {result.device}{' *' * result.less_accurate}"
-
-
-def _ratio(result: Result, other: Result, batch: int) -> str:
-    return "{}x ({}-{})".format(*map(format_ratio, result.speed_over(other, batch)))
+def show_difference(difference: Difference) -> None:
+    low, high = difference.interval
+    summary = [
+        ("Old accuracy", f"{difference.old.accuracy:.2%}, on {difference.old.provider} in {difference.old.precision}"),
+        ("Difference", f"{difference.points:+.2f} points (95% interval {low:+.2f} to {high:+.2f})"),
+        ("Images", f"{len(difference.mended):,} mended, {len(difference.broken):,} broken"),
+        ("", difference.verdict),
+    ]
+    if unknown := difference.old.unknown_classes:
+        summary.append(("Not counted", f"{listed(unknown)}, which the old model lacks"))
+    print_table("Against the old model", ("", ""), summary, left=(0, 1))
+    moved = sorted(difference.classes, key=lambda each: -abs(each.recall - each.recall_before))[:_MOST_CLASSES_SHOWN]
+    rows = [
+        (
+            each.label,
+            f"{each.count:,}",
+            percent(each.recall_before, 1),
+            percent(each.recall, 1),
+            each.mended,
+            each.broken,
+        )
+        for each in difference.classes
+        if each in moved
+    ]
+    if rows:
+        title = f"Classes that moved: {len(rows)} of {len(difference.classes):,}"
+        print_table(title, ("Class", "Images", "Recall before", "Now", "Mended", "Broken"), rows)
+    for title, found in (("Broken", difference.broken), ("Mended", difference.mended)):
+        if shown := [list(difference.describe(row).values()) for row in found[:_MOST_IMAGES_SHOWN].tolist()]:
+            print_table(f"{title}: {len(shown)} of {len(found):,}", ("Image", "Is", "Before", "Now"), shown, range(4))

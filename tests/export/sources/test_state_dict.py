@@ -1,4 +1,8 @@
+import argparse
+import collections
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -78,3 +82,82 @@ def test_a_pickled_object_is_never_run(tmp_path):
     with pytest.raises(OnnxFerryError, match="state_dict"):
         load_source(str(tmp_path / "w.pt"), DIGITS)
     assert not (tmp_path / "sprung").exists()
+
+
+class Settings(dict):
+    """As Lightning's hyperparameters are."""
+
+
+def prefixed(prefix, weights):
+    return {prefix + key: value for key, value in weights.items()}
+
+
+SCRIPTS = {
+    "timm": lambda own, other: {"state_dict": own, "state_dict_ema": other, "args": argparse.Namespace(lr=0.1)},
+    "lightning": lambda own, other: {
+        "state_dict": prefixed("model.", own) | prefixed("ema.module.", other) | {"criterion.weight": torch.ones(9)},
+        "hyper_parameters": Settings(folder=Path("data"), counts=collections.defaultdict(list, a=[1])),
+    },
+    "numpy": lambda own, other: {"model_state_dict": own, "best": np.mean([0.9]), "history": np.ones((2, 2))},
+    "nested": lambda own, other: {
+        "run": {"net": prefixed("module.", own), "best": own},
+        "optimizer": {0: torch.ones(1)},
+    },
+    "loss": lambda own, other: own | {"loss_fn.pos_weight": torch.ones(10)},
+}
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_the_weights_are_found_in_a_training_scripts_checkpoint(tmp_path, caplog, script, is_zip):
+    own, other = LeNet(10).state_dict(), LeNet(10).state_dict()
+    torch.save(SCRIPTS[script](own, other), tmp_path / "w.pth.tar", _use_new_zipfile_serialization=is_zip)
+    with caplog.at_level("INFO", "onnxferry.notices"):
+        assert torch.equal(load_source(str(tmp_path / "w.pth.tar"), DIGITS).module.fc2.bias, own["fc2.bias"])
+    assert "Took the weights" in caplog.text
+
+
+def test_a_whole_pickled_module_gives_its_weights(tmp_path):
+    torch.save(module := LeNet(10), tmp_path / "w.pt")
+    assert torch.equal(load_source(str(tmp_path / "w.pt"), DIGITS).module.fc2.bias, module.fc2.bias)
+
+
+def test_two_sets_that_fit_are_the_users_choice(tmp_path):
+    sets = {name: LeNet(10).state_dict() for name in ("student", "teacher", "ema")}
+    torch.save(sets, path := tmp_path / "w.pt")
+    with pytest.raises(OnnxFerryError, match=r"'student', 'teacher'.*w\.pt#student"):
+        load_source(str(path), DIGITS)
+    for name, weights in sets.items():
+        assert torch.equal(load_source(f"{path}#{name}", DIGITS).module.fc2.bias, weights["fc2.bias"])
+
+
+def test_a_function_that_a_file_names_is_never_called(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return shutil.copy, (__file__, str(tmp_path / "sprung"))
+
+    torch.save({"model": LeNet(10).state_dict(), "trap": Trap()}, tmp_path / "w.pt")
+    load_source(str(tmp_path / "w.pt"), DIGITS)
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["TorchScript", "torch.export"])
+def test_a_program_is_named_with_a_remedy_that_works(tmp_path, monkeypatch, kind):
+    monkeypatch.chdir(tmp_path)
+    module = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 2))
+    example = (torch.zeros(1, 3, 224, 224),)
+    if kind == "TorchScript":
+        torch.jit.trace(module, example).save("program.pt2")
+    else:
+        torch.export.save(torch.export.export(module, example), "program.pt2")
+    error = cli("export", "program.pt2").stderr
+    assert kind in error
+    exec(error.split("`")[1])
+    assert cli("export", "model.onnx", "--labels", "a,b", "--mean", 0, "--std", 1, "--out", "m").exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["w.pt", "w.safetensors", "model.onnx"])
+def test_a_git_lfs_pointer_is_named(tmp_path, name):
+    (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    assert "git lfs pull" in cli("export", tmp_path / name).stderr

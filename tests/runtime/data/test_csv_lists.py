@@ -41,7 +41,9 @@ def test_a_csv_list_reads_however_it_was_saved(tmp_path, text):
         (b"a,b,c\n1,2,3\n", "no header"),
         (b"path,group\na.png,g1\nb.png,g2\n", "no header row with the columns path and label"),
         (b"path,label\na.png,cat\nb.png,cat.\n", "spell it one way"),
-        ("path,label\na.png,Größe".encode("cp1252"), "CSV UTF-8"),
+        ("path,label\na.png,кошка\nb.png,собака".encode("cp1251"), "CSV UTF-8"),
+        (b"filename,cat,dog\na.png,1,1\n", "line 2 has the classes 'cat', 'dog'"),
+        (b"id,breed\n7,pug\n", "named after an id"),
     ],
 )
 def test_an_ambiguous_csv_list_names_the_cause(tmp_path, content, cause):
@@ -143,3 +145,10 @@ def test_a_hierarchy_of_names_is_not_a_list_of_classes(tmp_path):
     rows = [f"pics/{number}.png,flower|{['daisy', 'rose'][number % 2]}" for number in range(8)]
     (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
     assert load_data(tmp_path / "list.csv").labels == ("flower|daisy", "flower|rose")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_excels_encodings_give_the_clean_files_result(tmp_path, encoding):
+    text = "path;label\r\na.png;Größe\r\nb.png;crème\xa0brûlée\r\nc.png;crème brûlée\xa0\r\n"
+    (tmp_path / "list.csv").write_bytes(text.encode(encoding))
+    assert list_csv(tmp_path / "list.csv").labels == ["Größe", "crème brûlée", "crème brûlée"]

@@ -11,7 +11,7 @@ from torch import nn
 
 from onnxferry.errors import SettingError
 from onnxferry_train.checkpoint import Epoch, read_fields, save_tensors
-from onnxferry_train.weights import read_state_dict
+from onnxferry_train.weight_files import read_state_dict
 
 STATE_NAME = "resume.safetensors"
 _SECONDS_BETWEEN_SAVES = 5

@@ -33,9 +33,13 @@ class TorchvisionModel(PublishedModel):
 
         # These two change their input and shed a second output only when given pretrained weights.
         as_pretrained = {"transform_input": True, "init_weights": False}
-        settings = as_pretrained if self._architecture in ("googlenet", "inception_v3") and not download else {}
+        settings: dict[str, Any] = (
+            as_pretrained if self._architecture in ("googlenet", "inception_v3") and not download else {}
+        )
         if self._architecture == "googlenet" and not download:
             settings["aux_logits"] = False
+        if self._architecture.startswith("vit_"):  # Its position embeddings are as many as its weights had.
+            settings["image_size"] = self._weights.meta["min_size"][0]
         with self._fetching():
             module: nn.Module = models.get_model(
                 self._architecture, weights=self._weights if download else None, **settings

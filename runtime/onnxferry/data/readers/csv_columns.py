@@ -58,6 +58,10 @@ def splits_in_paths(names: Sequence[str], labels: Sequence[str]) -> list[int | N
     return splits if TRAIN in splits else [None] * len(splits)
 
 
+def is_group_title(title: str) -> bool:
+    return _GROUP_TITLE.fullmatch(title) is not None
+
+
 def group_keys(cells: Sequence[str]) -> list[str]:
     """Empty for a row that is in no group."""
     return ["" if (key := cell.casefold()) in _NO_GROUP else key for cell in cells]
@@ -96,7 +100,7 @@ def find_groups(path: Path, table: Table, labels: Sequence[str], splits: Sequenc
     return titles
 
 
-def _loose_split(cell: str) -> int | None:
+def loose_split(cell: str) -> int | None:
     """Also for `PublicTest`, `test_a` and `te`."""
     if (split := split_named(cell)) is not None:
         return split
@@ -119,7 +123,7 @@ def _as_splits(
     splits = {cell: split_named(cell) for cell in set(cells) - {""}}
     # Where the label gives the value, `train` is more likely a vehicle.
     may_be_splits = len(splits) <= _MOST_SPLIT_NAMES and len(set(zip(labels, cells, strict=True))) > len(set(labels))
-    if may_be_splits and TRAIN in (loose := {cell: _loose_split(cell) for cell in splits}).values():
+    if may_be_splits and TRAIN in (loose := {cell: loose_split(cell) for cell in splits}).values():
         splits = loose
     named = set(splits.values()) - {None}
     is_train_and_other = may_be_splits and len(splits) <= 3 and any(split_named(cell) == TRAIN for cell in splits)

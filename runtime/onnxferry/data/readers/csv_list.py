@@ -9,15 +9,24 @@ from itertools import islice
 from pathlib import Path
 
 from onnxferry.data import Dataset
-from onnxferry.data.dataset import loose_name
-from onnxferry.data.readers.csv_columns import SPLIT_TITLES, find_groups, find_splits, group_keys, splits_in_paths
+from onnxferry.data.dataset import listed, loose_name
+from onnxferry.data.readers.csv_columns import (
+    SPLIT_TITLES,
+    find_groups,
+    find_splits,
+    group_keys,
+    is_group_title,
+    splits_in_paths,
+)
+from onnxferry.data.readers.image_finder import find_images
 from onnxferry.data.readers.label_lists import require_single_labels
 from onnxferry.data.readers.listing import Listing, listed_dataset
 from onnxferry.data.readers.split_names import is_named_for_training
 from onnxferry.data.splits import TRAIN
 from onnxferry.errors import DataError, first_line
-from onnxferry.image.files import is_image_name
+from onnxferry.image.files import is_clutter, is_image_name
 from onnxferry.system.progress import Progress
+from onnxferry.system.text import read_text
 
 MAX_CSV_BYTES = 2**30
 
@@ -28,10 +37,18 @@ _COLUMNS = {
 }
 _NOT_LABELS = {*SPLIT_TITLES, "group", "id", "index"}
 _TITLES_OF_VERSION_1 = {"split", "subset", "group"}
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
+_ID_TITLES = ("imageid", "imgid", "imgname", "fname", "idcode", "id", "name")
+_LOOSER_LABELS = ("diagnosis", "dx", "breed", "species", "level", "classid", "labelid", "categoryid")
+_ONES, _ZEROS = ("1", "1.0"), ("0", "0.0", "")
+
 Columns = dict[str, int]
+
+
+class NoLabelsError(DataError):
+    """A CSV file is not a list of labelled images."""
 
 
 def read_csv(path: Path, progress: Progress) -> Dataset:
@@ -40,20 +57,31 @@ def read_csv(path: Path, progress: Progress) -> Dataset:
     return listed_dataset(str(path), listing, progress)
 
 
+def lists_in(folder: Path) -> list[Path]:
+    files = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in (".csv", ".tsv"))
+    return [path for path in files if path.is_file() and not is_clutter(path.name) and "submi" not in path.name.lower()]
+
+
+def read_list(path: Path) -> str:
+    try:
+        return read_text(path, MAX_CSV_BYTES)
+    except ValueError as error:
+        raise DataError(f"Cannot read {path} as a CSV list: {first_line(error)}.") from error
+
+
 def list_csv(path: Path) -> Listing:
     try:
-        if path.stat().st_size > MAX_CSV_BYTES:
-            raise DataError(f"{path} is over the limit of 1 GB for a list.")
-        return _parse(path, path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text: save it from the spreadsheet as CSV UTF-8.") from error
+        return _parse(path, read_list(path))
     except csv.Error as error:
         raise DataError(f"{path} is not a CSV file: {first_line(error)}.") from error
 
 
 def _parse(path: Path, text: str) -> Listing:
     separator, columns, first, header = _find_layout(path, text)
-    listing = Listing()
+    listing, one_hot = (
+        Listing("a CSV list"),
+        [index for name, index in columns.items() if name not in ("path", "label")],
+    )
     spellings: dict[str, tuple[str, int]] = {}
     listed_as: dict[str, tuple[str, int]] = {}
     others = {index: list[str]() for index in range(len(header)) if index not in columns.values()}
@@ -62,10 +90,11 @@ def _parse(path: Path, text: str) -> Listing:
         if line < first or row == header:
             continue
         cells = {name: row[index] if index < len(row) else "" for name, index in columns.items()}
-        name, label = cells["path"], unicodedata.normalize("NFC", cells["label"])
-        if not label and not is_image_name(name):  # A note or a total under the table.
-            continue
         where = f"{path}, line {line}"
+        label = _marked(where, header, row, one_hot) if one_hot else cells["label"]
+        name, label = cells["path"], unicodedata.normalize("NFC", label)
+        if not label and (not is_image_name(name) or one_hot):  # A note under the table, or a picture of no class.
+            continue
         if not (name and label):
             raise DataError(f"{where} has no {'label' if name else 'path'}.")
         if "\n" in name + label or "\0" in name + label or (header and any(row[len(header) :])):
@@ -85,12 +114,22 @@ def _parse(path: Path, text: str) -> Listing:
                 column.append(row[index] if index < len(row) else "")
     if not listing.paths:
         raise DataError(f"{path} lists no images.")
+    listing.paths = find_images(path, names)
     table: dict[str, list[str]] = {}
     for index, column in others.items():
         if table.setdefault(_title(header[index]) or f"column {index + 1}", column) != column:
             raise DataError(f"{path} has two columns called {header[index]!r}.")
     _add_splits_and_groups(listing, path, table, names, lines)
     return listing
+
+
+def _marked(where: str, header: list[str], row: list[str], one_hot: list[int]) -> str:
+    if not set(cells := [row[index] if index < len(row) else "" for index in one_hot]) <= {*_ONES, *_ZEROS}:
+        raise DataError(f"{where} has something other than 0 or 1 under a class.")
+    classes = [header[index] for index, cell in zip(one_hot, cells, strict=True) if cell in _ONES]
+    if len(classes) > 1:
+        raise DataError(f"{where} has the classes {listed(classes)}, and a classifier learns one to an image.")
+    return "" if not classes or classes[0].lower() in ("unlabeled", "unlabelled") else classes[0]
 
 
 def _add_splits_and_groups(
@@ -114,7 +153,7 @@ def _add_splits_and_groups(
 
 def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:
     """The separator, the columns, the line on which the data starts, and the header if there is one."""
-    tops = {separator: list(islice(_rows(text[:100_000], separator), _ROWS_ABOVE_HEADER)) for separator in _SEPARATORS}
+    tops = {separator: list(islice(_rows(text[:100_000], separator), _ROWS_ABOVE_HEADER)) for separator in SEPARATORS}
     for separator, top in tops.items():
         for line, row in top:
             titles = list(map(_title, row))
@@ -127,6 +166,10 @@ def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:
                 if repeated := [titles[index] for index in columns.values() if titles.count(titles[index]) > 1]:
                     raise DataError(f"{path}, line {line} has two columns called {repeated[0]!r}.")
                 return separator, columns, line + 1, row
+    for separator, top in tops.items():
+        for position, (line, row) in enumerate(top):
+            if columns := _looser_columns(row, [cells for _, cells in top[position + 1 :] if len(cells) == len(row)]):
+                return separator, columns, line + 1, row
     # With no header that we know, two columns of which one names images can mean only one thing.
     for separator, top in tops.items():
         for line, row in top:
@@ -136,7 +179,22 @@ def _find_layout(path: Path, text: str) -> tuple[str, Columns, int, list[str]]:
                 above = {_title(cell) for at, cells in top if at < line for cell in cells[label : label + 1]}
                 if not above & _NOT_LABELS:
                     return separator, {"path": image, "label": label}, line, []
-    raise DataError(f"{path} has no header row with the columns path and label.")
+    raise NoLabelsError(f"{path} has no header row with the columns path and label.")
+
+
+def _looser_columns(header: list[str], rows: list[list[str]]) -> Columns:
+    """A column of files or ids, with one that must be the label, or with a column of 0 and 1 for each class."""
+    titles = list(map(_title, header))
+    images = next((titles.index(name) for name in (*_COLUMNS["path"], *_ID_TITLES) if name in titles), None)
+    others = [index for index, title in enumerate(titles) if index != images and title and title not in _NOT_LABELS]
+    if images is None or not rows:
+        return {}
+    if label := next((name for name in (*_COLUMNS["label"], *_LOOSER_LABELS) if name in titles), None):
+        return {"path": images, "label": titles.index(label)}
+    if len(others) == 1 and not is_group_title(titles[others[0]]) and not is_image_name(rows[0][others[0]]):
+        return {"path": images, "label": others[0]}
+    is_one_hot = len(others) > 1 and all(row[index] in (*_ONES, *_ZEROS) for row in rows for index in others)
+    return {"path": images} | {f"class {index}": index for index in others} if is_one_hot else {}
 
 
 def _title(cell: str) -> str:
@@ -144,7 +202,7 @@ def _title(cell: str) -> str:
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
         if any(cells):

@@ -8,9 +8,16 @@ from pathlib import Path
 
 from onnxferry.data import Dataset
 from onnxferry.data.dataset import listed, loose_name
+from onnxferry.data.readers.file_names import classes_in_names
 from onnxferry.data.readers.label_lists import require_single_labels
 from onnxferry.data.readers.listing import Listing, listed_dataset
-from onnxferry.data.readers.split_names import PLAIN_NAMES, is_named_for_training, split_named, split_within
+from onnxferry.data.readers.split_names import (
+    PLAIN_NAMES,
+    is_generic_name,
+    is_named_for_training,
+    split_named,
+    split_within,
+)
 from onnxferry.data.splits import TRAIN
 from onnxferry.errors import DataError
 from onnxferry.image.files import images_under, is_clutter, is_image_name, leads_back
@@ -29,13 +36,16 @@ def read_folder(root: Path, progress: Progress) -> Dataset:
 
 def list_folder(root: Path, split: int | None = None) -> Listing:
     split = TRAIN if is_named_for_training(root) else split
-    folders = _subfolders(root)
+    folders = subfolders(root)
     if _is_wrapped(root, folders) and split_named(folders[0].name) is None:
         return list_folder(folders[0], split)
-    listing = Listing()
+    if by_name := _by_file_name(root, folders, split):
+        return by_name
+    listing = Listing("a folder for each class" if folders else "one folder of images")
     sources: list[tuple[Path, Path, int | None]]
     if splits := _split_folders(root, folders):
         classes = [(folder, split) for parent, split in splits.items() for folder in _classes_of_split(parent)]
+        listing.layout = "a folder for each split and class"
         listing.read_as_in_version_1 = all(
             folder.parent in splits and folder.parent.name.lower() in PLAIN_NAMES for folder, _ in classes
         )
@@ -63,13 +73,30 @@ def list_folder(root: Path, split: int | None = None) -> Listing:
     return listing
 
 
+def _by_file_name(root: Path, folders: list[Path], split: int | None) -> Listing | None:
+    """For images that are loose in `root`, or in its splits."""
+    if not all(is_generic_name(folder.name) for folder in folders):
+        return None
+    listing, unlabelled = Listing("the class in each file's name", read_as_in_version_1=False), []
+    for folder in folders or [root]:
+        inner = _unwrapped(folder)
+        paths = [] if subfolders(inner) else sorted(_loose_images(inner))
+        labels = classes_in_names(paths)
+        unlabelled += [inner.name] * bool(paths and not labels)
+        for path, label in zip(paths, labels or (), strict=False):
+            listing.add(str(path), label, split if (own := split_named(folder.name)) is None or not folders else own)
+    if listing.paths and unlabelled:
+        _log.warning("Left out %s in %s, whose images have no labels.", listed(unlabelled), root)
+    return listing if listing.paths else None
+
+
 def _split_folders(root: Path, folders: list[Path]) -> dict[Path, int]:
     """Those of `folders` that are splits, training first. None are if they are classes."""
     splits = _named_splits(folders)
     # Alone and with no class folders, `train` may be a class of vehicle, and `valid` a class of banknote.
     if len(set(splits.values())) < 2 and len(splits) < len(folders):
-        splits = splits if any(len(_subfolders(_unwrapped(folder))) > 1 for folder in splits) else {}
-    elif len(folders) == 1 and not _subfolders(folders[0]):
+        splits = splits if any(len(subfolders(_unwrapped(folder))) > 1 for folder in splits) else {}
+    elif len(folders) == 1 and not subfolders(folders[0]):
         splits = {}
     if splits and (others := [folder.name for folder in folders if folder not in splits]):
         _log.warning("Left out %s in %s, which is not one of its splits.", listed(others), root)
@@ -112,18 +139,18 @@ def _named_splits(folders: list[Path]) -> dict[Path, int]:
 def _classes_of_split(folder: Path) -> list[Path]:
     inner = _unwrapped(folder)
     _pass_over_loose_images(inner)
-    return _subfolders(inner)
+    return subfolders(inner)
 
 
 def _sources_by_class(root: Path, classes: list[Path], split: int | None) -> Iterator[tuple[Path, Path, int | None]]:
     """Each class, a folder of its images, and their split. Some sets are laid out as CLASS/SPLIT."""
-    inner = {folder: [] if _loose_images(folder) else _subfolders(_unwrapped(folder)) for folder in classes}
-    splits = {folder: _named_splits(subfolders) for folder, subfolders in inner.items()}
+    inner = {folder: [] if _loose_images(folder) else subfolders(_unwrapped(folder)) for folder in classes}
+    splits = {folder: _named_splits(within) for folder, within in inner.items()}
     if any(len(set(named.values())) > 1 for named in splits.values()):
-        for folder, subfolders in inner.items():
-            yield from ((folder, source, splits[folder].get(source, split)) for source in subfolders or [folder])
+        for folder, within in inner.items():
+            yield from ((folder, source, splits[folder].get(source, split)) for source in within or [folder])
         return
-    names = [{loose_name(each.name) for each in subfolders} for subfolders in inner.values() if subfolders]
+    names = [{loose_name(each.name) for each in within} for within in inner.values() if within]
     if len(names) > max(1, len(classes) / 2) and len(shared := set.intersection(*names)) > 1:
         raise DataError(
             f"{listed([folder.name for folder in classes])} in {root} hold the same folders, {listed(sorted(shared))}, "
@@ -150,11 +177,11 @@ def _is_wrapped(parent: Path, folders: list[Path]) -> bool:
 
 
 def _unwrapped(folder: Path) -> Path:
-    inner = _subfolders(folder)
+    inner = subfolders(folder)
     return _unwrapped(inner[0]) if _is_wrapped(folder, inner) else folder
 
 
-def _subfolders(parent: Path) -> list[Path]:
+def subfolders(parent: Path) -> list[Path]:
     """Those that hold an image somewhere. One that cannot be read raises OSError."""
     found = []
     for path in sorted(parent.iterdir()):

@@ -7,14 +7,14 @@ import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from onnxferry.arrays import Pixels
-from onnxferry.data.assembly import Unsplit, assemble
 from onnxferry.data.dataset import Dataset, Samples
-from onnxferry.data.fingerprints import FINGERPRINT, digest, set_fingerprint
-from onnxferry.data.near_copies import LARGEST_TINY_SIDE, thumbnails
+from onnxferry.data.fingerprints import digest, set_fingerprint
+from onnxferry.data.readers.arrays import array_dataset
 from onnxferry.data.splits import TEST, TRAIN
 from onnxferry.errors import DataError, first_line
 
@@ -84,26 +84,15 @@ def idx_dataset(name: str, files: dict[str, IdxFile], labels: tuple[str, ...] | 
         raise DataError(f"The training and test images in {name} differ in size.")
     everything = present[0] if len(present) == 1 else present[0] + present[1]
     given = np.concatenate([np.full(len(samples), split) for split, samples in pairs.items() if samples])
-    images, (height, width) = everything.images, everything.images.shape[1:3]
-    digests = [digest(image.tobytes()) for image in images]
-    fingerprint = set_fingerprint(digests)  # Of the images as they are stored, which is what models record.
+    images, facts = everything.images, dict[str, Any](layout="IDX files", numbered=not labels)
     if any(map(_is_emnist, files.values())):
+        # Models record the images as they are stored.
+        facts["fingerprint"] = set_fingerprint([digest(image.tobytes()) for image in images])
         images = np.ascontiguousarray(images.swapaxes(1, 2))
-        digests = [digest(image.tobytes()) for image in images]
-    fingerprints = np.zeros(len(images), FINGERPRINT)
-    fingerprints["digest"], fingerprints["thumbnail"] = digests, thumbnails(images[..., 0])
-    fingerprints["is_tiny"] = max(height, width) <= LARGEST_TINY_SIDE
+    if labels:
+        return array_dataset(name, labels, images, everything.targets, given, named_set=name, **facts)
     numbers, targets = np.unique(everything.targets, return_inverse=True)
-    return assemble(
-        name,
-        labels or tuple(map(str, numbers)),
-        Unsplit(images, everything.targets if labels else targets, fingerprints, given, given == TRAIN),
-        fingerprint=fingerprint,
-        image_size=images.shape[1:3],
-        channels=1,
-        named_set=name if labels else None,
-        numbered=not labels,
-    )
+    return array_dataset(name, tuple(map(str, numbers)), images, targets, given, **facts)
 
 
 def _is_emnist(file: IdxFile) -> bool:

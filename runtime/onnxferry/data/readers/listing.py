@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Listing:
+    layout: str
     paths: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     splits: list[int | None] = field(default_factory=list)
@@ -48,6 +50,16 @@ class Listing:
         self.paths.append(path)
         self.labels.append(label)
         self.splits.append(split)
+
+    def extend(self, other: "Listing", split: int | None) -> None:
+        """`split` is for the rows that name none."""
+        before, added = len(self.paths), len(other.paths)
+        self.paths += other.paths
+        self.labels += other.labels
+        self.splits += [split if own is None else own for own in other.splits]
+        columns = zip_longest(self.groups, other.groups)
+        self.groups = [(mine or [""] * before) + (theirs or [""] * added) for mine, theirs in columns]
+        self.read_as_in_version_1 = False
 
 
 def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
@@ -95,6 +107,7 @@ def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
         image_size=(height, width),
         channels=int(examined["shape"][:, 2].max()),
         unreadable=tuple(unreadable.values()),
+        layout=listing.layout,
         white_level=white_level_of_set(examined["brightest"]),
     )
 

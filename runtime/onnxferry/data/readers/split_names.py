@@ -34,6 +34,17 @@ def split_within(name: str) -> tuple[int, str] | None:
     return (_WORDS[found[0]], " ".join(word for word in words if word not in found)) if len(found) == 1 else None
 
 
+def split_of_file(path: Path) -> int | None:
+    """The one split that its name mentions, as in `mnist_test.csv` and `train-00000-of-00001.parquet`."""
+    splits = {_WORDS[word] for word in _words(path.stem) if word in _WORDS}
+    return splits.pop() if len(splits) == 1 else split_named(path.stem)
+
+
+def is_generic_name(name: str) -> bool:
+    """Whether a folder's name says only that it holds images, or which split they are."""
+    return split_named(name) is not None or bool(_words(name) and re.fullmatch(_FILLER, "".join(_words(name))))
+
+
 def is_named_for_training(path: Path) -> bool:
     """True of `cifar_train`, `train_aug.csv` and `train/images`."""
     path = path.resolve()
