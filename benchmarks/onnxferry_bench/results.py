@@ -139,8 +139,11 @@ class Comparison:
         return [result for result in self.results if any(timing.batch == batch for timing in result.timings)]
 
     def reference_for(self, result: Result, batch: int) -> Result:
-        """The first that had as many threads."""
-        return next(each for each in self.at(batch) if each.threads == result.threads)
+        """The first that had as many threads or, if no other tool took part, the first that had the most."""
+        results = self.at(batch)
+        has_others = any(each.device_description is None for each in results)
+        threads = result.threads if has_others else max(each.threads for each in results)
+        return next(each for each in results if each.threads == threads)
 
     def fastest_peer(self, batch: int, also_less_accurate: bool = False) -> Result | None:
         """The fastest result that is not ours."""

@@ -27,7 +27,8 @@ def show_comparison(comparison: Comparison) -> None:
         _show_profile(result, _name(comparison, result))
     counts = sorted({result.threads for result in results})
     relative = "Agreement is" if failure else "Speed-up and agreement are" if comparison.count else "Speed-up is"
-    reference = f"{results[0].name} on {results[0].device}" + " with as many threads" * (len(counts) > 1)
+    threads = " with as many threads" if results[0].device_description is None else " with the most threads"
+    reference = f"{results[0].name} on {results[0].device}" + threads * (len(counts) > 1)
     notes = [f"{relative} against {reference}. {machine['cpu']}, {', '.join(map(str, counts))} threads."]
     if counts[-1] > machine["threads"]:
         notes.append(
