@@ -1,6 +1,5 @@
 """A model's accuracy on labelled images, measured through the runtime."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry import Classifier
-from onnxferry.arrays import Indices
+from onnxferry.arrays import Flags, Indices
 from onnxferry.data import Dataset, Samples, load_data
 from onnxferry.data.held_out import Selection, select
 from onnxferry.data.store import batch_rows
 from onnxferry.model.tasks import SINGLE_LABEL, ClassCounts
 from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
+from onnxferry_bench.intervals import interval_of
 from onnxferry_bench.predictions import Predictions
-
-_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -76,16 +74,17 @@ class Evaluation:
         return len(self.samples)
 
     @property
+    def is_right(self) -> Flags:
+        return SINGLE_LABEL.same(self.predicted, self.samples.targets)
+
+    @property
     def accuracy(self) -> float:
-        return SINGLE_LABEL.agreement(self.predicted, self.samples.targets)
+        return float(self.is_right.mean())
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for the accuracy, which stays sound for few images and near 100%."""
-        weight = _Z_95**2 / self.count
-        middle = (self.accuracy + weight / 2) / (1 + weight)
-        reach = math.sqrt(weight * self.accuracy * (1 - self.accuracy) + weight**2 / 4) / (1 + weight)
-        return max(0.0, middle - reach), min(1.0, middle + reach)
+        """The accuracy's 95% interval."""
+        return interval_of(self.accuracy, self.count)
 
     @cached_property
     def classes(self) -> list[ClassScore]:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from onnxferry import Classifier
-from onnxferry.arrays import Flags, Indices
+from onnxferry.arrays import Indices
 from onnxferry.data import Dataset
 from onnxferry.data.held_out import Selection
 from onnxferry.system.progress import Progress
 from onnxferry_bench.evaluation import Evaluation, evaluate_on
-
-_Z_95 = 1.96
+from onnxferry_bench.intervals import Z_95
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,11 @@ class Difference:
     @property
     def mended(self) -> Indices:
         """The rows that only the new model gets right."""
-        return np.flatnonzero(_right(self.new) & ~_right(self.old))
+        return np.flatnonzero(self.new.is_right & ~self.old.is_right)
 
     @property
     def broken(self) -> Indices:
-        return np.flatnonzero(_right(self.old) & ~_right(self.new))
+        return np.flatnonzero(self.old.is_right & ~self.new.is_right)
 
     @property
     def points(self) -> float:
@@ -51,7 +50,7 @@ class Difference:
         """Bonett and Price's 95% interval for paired proportions, which stays sound when few answers differ."""
         count = self.new.count + 2
         gained, lost = (len(self.mended) + 1) / count, (len(self.broken) + 1) / count
-        reach = _Z_95 * ((gained + lost - (gained - lost) ** 2) / count) ** 0.5
+        reach = Z_95 * ((gained + lost - (gained - lost) ** 2) / count) ** 0.5
         return 100 * max(-1.0, gained - lost - reach), 100 * min(1.0, gained - lost + reach)
 
     @property
@@ -67,7 +66,7 @@ class Difference:
         targets, labels = self.new.samples.targets, self.new.labels
         count, right, mended, broken = (
             np.bincount(targets[rows], minlength=len(labels)).tolist()
-            for rows in (slice(None), _right(self.new), self.mended, self.broken)
+            for rows in (slice(None), self.new.is_right, self.mended, self.broken)
         )
         changes = [
             ClassChange(
@@ -108,7 +107,3 @@ def against(new: Evaluation, old: Classifier, dataset: Dataset, selection: Selec
     numbers[in_new[in_new >= 0]] = in_old[in_new >= 0]
     samples = replace(selection.samples, targets=numbers[selection.samples.targets])
     return Difference(new, evaluate_on(old, dataset, replace(selection, samples=samples), progress))
-
-
-def _right(evaluation: Evaluation) -> Flags:
-    return np.asarray(evaluation.predicted == evaluation.samples.targets)

@@ -23,6 +23,12 @@ from onnxferry_cli.output.text import print_json
 @click.option(
     "--max-drop", type=click.FloatRange(0, 100), metavar="POINTS", help="Fail if the baseline is more accurate by more."
 )
+@click.option(
+    "--target-precision",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Find the confidence above which answers are right this often, such as 0.99.",
+)
 @json_option
 def command(
     model: Path,
@@ -32,24 +38,30 @@ def command(
     report: Path | None,
     baseline: Path | None,
     max_drop: float | None,
+    target_precision: float | None,
     as_json: bool,
     **runtime: Any,
 ) -> None:
     """Measure a model's accuracy on labelled images."""
+    from onnxferry_bench.threshold import find_threshold
     from onnxferry_bench.workflows import evaluate_export
     from onnxferry_cli.output.console import showing_progress
-    from onnxferry_cli.output.views import show_difference, show_evaluation
+    from onnxferry_cli.output.views import show_difference, show_evaluation, show_threshold
 
     if max_drop is not None and baseline is None:
         raise click.UsageError("--max-drop needs --baseline.")
     with showing_progress() as progress:
         evaluation, difference = evaluate_export(model, data, data_dir, split, report, baseline, progress, **runtime)
+    search = find_threshold(evaluation, target_precision) if target_precision else None
     if as_json:
-        print_json(evaluation.to_dict() | ({"baseline": difference.to_dict()} if difference else {}))
+        further = {"baseline": difference, "target_precision": search}
+        print_json(evaluation.to_dict() | {key: value.to_dict() for key, value in further.items() if value})
     else:
         show_evaluation(evaluation)
         if difference:
             show_difference(difference)
+        if search:
+            show_threshold(search)
     if difference and max_drop is not None and not round(-difference.points, 9) <= max_drop:
         raise click.ClickException(
             f"The accuracy fell by {-difference.points:.2f} points, and {max_drop:g} are allowed."

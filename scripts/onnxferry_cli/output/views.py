@@ -9,6 +9,7 @@ from onnxferry.system.terminal import printable
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
 from onnxferry_bench import Evaluation
+from onnxferry_bench.threshold import ThresholdSearch
 from onnxferry_bench.two_models import Difference
 from onnxferry_cli.output.console import print_table, show_notes
 from onnxferry_cli.output.text import percent
@@ -76,7 +77,6 @@ def show_files(model: ExportedModel, title: str) -> None:
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    low, high = evaluation.interval
     worst = evaluation.worst_class
     scored = [score for score in evaluation.classes if score.count]
     title = "By class"
@@ -86,7 +86,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     summary = [
         (
             "Accuracy" + ", not held out" * bool(evaluation.seen),
-            f"{evaluation.accuracy:.2%} (95% interval {low:.2%} to {high:.2%})",
+            _with_interval(evaluation.accuracy, evaluation.interval),
         ),
         ("Balanced accuracy", percent(evaluation.balanced_accuracy)),
         ("Worst class", f"{worst.label}, with a recall of {percent(worst.recall, 1)}"),
@@ -130,3 +130,18 @@ def show_difference(difference: Difference) -> None:
     for title, found in (("Broken", difference.broken), ("Mended", difference.mended)):
         if shown := [list(difference.describe(row).values()) for row in found[:_MOST_IMAGES_SHOWN].tolist()]:
             print_table(f"{title}: {len(shown)} of {len(found):,}", ("Image", "Is", "Before", "Now"), shown, range(4))
+
+
+def show_threshold(search: ThresholdSearch) -> None:
+    print(search.verdict)
+    if found := search.threshold:
+        summary = [
+            ("Precision", _with_interval(found.precision, found.precision_interval)),
+            ("Images kept", _with_interval(found.coverage, found.coverage_interval)),
+            ("Measured on", f"{found.measured_on:,} images; {found.chosen_on:,} others chose the threshold"),
+        ]
+        print_table("", ("", ""), summary, left=(0, 1))
+
+
+def _with_interval(share: float, interval: tuple[float, float]) -> str:
+    return f"{share:.2%} (95% interval {interval[0]:.2%} to {interval[1]:.2%})"
