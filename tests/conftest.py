@@ -87,6 +87,7 @@ def double(monkeypatch, tmp_path):
         if settings.get("plugin"):
             monkeypatch.syspath_prepend(DOUBLES / "windowsml_double")
         monkeypatch.setattr(plugins, "_versions", {})
+        monkeypatch.setattr("onnxferry.providers.verify.trial._process_using", {})
         monkeypatch.chdir(tmp_path)
         import ort_double
 

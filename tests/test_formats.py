@@ -11,7 +11,7 @@ from onnxferry import Classifier
 from onnxferry.model.folder import read_model
 from onnxferry_train import load_checkpoint
 
-RUNS = sorted(Path(__file__).with_name("formats").iterdir())
+RUNS = sorted(filter(Path.is_dir, Path(__file__).with_name("formats").iterdir()))
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)

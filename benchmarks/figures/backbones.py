@@ -16,7 +16,7 @@ from onnxferry_train.fitting import starting_module
 from onnxferry_train.plan import FAST_MODEL, NPU_MODEL, STRONG_MODEL, model_spec
 from onnxferry_train.transfer.features import features_of
 from onnxferry_train.transfer.linear import fit_linear
-from onnxferry_train.transfer.probe import folds_of
+from onnxferry_train.transfer.probe import FOLDS
 
 BACKBONES = (
     *((NPU_MODEL, 224), (FAST_MODEL, 224), ("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", 224)),
@@ -27,7 +27,7 @@ _FEW, _MANY = 20, 150
 
 def cross_validated(features: torch.Tensor, samples: Samples, per_class: int) -> float:
     """With up to that many of each class to train on."""
-    folds, targets = folds_of(samples), samples.targets
+    folds, targets = samples.folds(FOLDS), samples.targets
     right = np.zeros(len(samples), bool)
     for fold in np.unique(folds):
         rest, random = np.flatnonzero(folds != fold), np.random.default_rng(fold)

@@ -49,7 +49,7 @@ def compare(
     `threads` gives the CPU's rows for each of those counts, and `profile` adds our files' times by operator.
     """
     exported = read_model(model)
-    dataset = None if data is None else load_data(data, data_dir, progress)
+    dataset = None if data is None else load_data(data, data_dir, progress, exported.info.task.is_multi_label)
     selection = _to_compare_on(dataset, exported) if dataset else None
     return compare_on(
         module,

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry import Classifier
-from onnxferry.arrays import Flags, Indices
+from onnxferry.arrays import Flags, Floats
 from onnxferry.data import Dataset, Samples, load_data
 from onnxferry.data.held_out import Selection, select
 from onnxferry.data.store import batch_rows
-from onnxferry.model.tasks import SINGLE_LABEL, ClassCounts
+from onnxferry.model.ranking import PrecisionCurve
+from onnxferry.model.tasks import Answers, ClassCounts, Task
 from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
 from onnxferry_bench.intervals import interval_of
@@ -25,6 +26,9 @@ class ClassScore:
     count: int
     recall: float | None
     precision: float | None
+    f1: float
+    average_precision: float | None = None
+    """For a tag."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Evaluation:
     precision: str
     labels: tuple[str, ...]
     samples: Samples
-    predicted: Indices
+    predicted: Answers
     confidence: NDArray[np.float32]
     unfamiliar_share: float | None
     unknown_classes: list[str]
@@ -48,6 +52,11 @@ class Evaluation:
     """How many more were not scored for that reason."""
     is_recorded: bool
     """Whether the model's training images are known."""
+    tag_scores: Floats | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.samples.task
 
     @property
     def held_out(self) -> bool | None:
@@ -66,6 +75,12 @@ class Evaluation:
             return f"Held out: the model has seen none of these images.{others}"
         return f"Not known to be held out: no run records all the images that the model was trained on.{others}"
 
+    def truth_of(self, row: int) -> str:
+        return self.task.names(self.samples.targets[row], self.labels)
+
+    def answer_of(self, row: int) -> str:
+        return self.task.names(self.predicted[row], self.labels)
+
     def name_of(self, row: int) -> str:
         return self.samples.name_of(row, self.data)
 
@@ -75,10 +90,11 @@ class Evaluation:
 
     @property
     def is_right(self) -> Flags:
-        return SINGLE_LABEL.same(self.predicted, self.samples.targets)
+        return np.asarray(self.task.same(self.predicted, self.samples.targets))
 
     @property
     def accuracy(self) -> float:
+        """With tags, the share of the images that get exactly theirs."""
         return float(self.is_right.mean())
 
     @property
@@ -89,27 +105,48 @@ class Evaluation:
     @cached_property
     def classes(self) -> list[ClassScore]:
         counts, chosen, right = (each.tolist() for each in self._counts)
+        rows = zip(
+            self.labels, counts, chosen, right, self._counts.f1.tolist(), self._average_precisions(), strict=True
+        )
         return [
-            ClassScore(label, count, hits / count if count else None, hits / picks if picks else None)
-            for label, count, picks, hits in zip(self.labels, counts, chosen, right, strict=True)
+            ClassScore(label, count, hits / count if count else None, hits / picks if picks else None, *rest)
+            for label, count, picks, hits, *rest in rows
         ]
+
+    @property
+    def mean_average_precision(self) -> float | None:
+        """Over the tags that have images."""
+        known = [score.average_precision for score in self.classes if score.average_precision is not None]
+        return float(np.mean(known)) if known else None
+
+    def _average_precisions(self) -> list[float | None]:
+        if self.tag_scores is None:
+            return [None] * len(self.labels)
+        columns = zip(self.tag_scores.T, self.samples.targets.T, strict=True)
+        return [PrecisionCurve.of(scores, has_tag).average_precision for scores, has_tag in columns]
 
     @property
     def balanced_accuracy(self) -> float:
         return self._counts.balanced_accuracy
 
     @property
+    def worst_first(self) -> list[ClassScore]:
+        """The classes that have images, by recall, or the tags by F1."""
+        scored = [score for score in self.classes if score.count] or self.classes
+        return sorted(scored, key=lambda score: score.f1 if self.task.is_multi_label else score.recall or 0)
+
+    @property
     def worst_class(self) -> ClassScore:
-        return min((score for score in self.classes if score.count), key=lambda score: score.recall or 0)
+        return self.worst_first[0]
 
     @cached_property
     def _counts(self) -> ClassCounts:
-        return SINGLE_LABEL.class_counts(self.predicted, self.samples.targets, len(self.labels))
+        return self.task.class_counts(self.predicted, self.samples.targets, len(self.labels))
 
     def to_dict(self) -> dict[str, Any]:
         names = ("accuracy", "count", "interval", "balanced_accuracy", "unfamiliar_share", "data", "split")
         names += ("provider", "precision", "unknown_classes", "unreadable")  # type: ignore[assignment]
-        names += ("conflicts", "held_out", "seen", "left_out")  # type: ignore[assignment]
+        names += ("conflicts", "held_out", "seen", "left_out", "mean_average_precision")  # type: ignore[assignment]
         summary = {name: getattr(self, name) for name in names}
         return summary | {"worst_class": vars(self.worst_class), "classes": list(map(vars, self.classes))}
 
@@ -126,7 +163,7 @@ def evaluate(
 
     With `split` as `train`, `validation` or `all`, seen images are scored too, and the result says how many.
     """
-    dataset = load_data(data, data_dir, progress)
+    dataset = load_data(data, data_dir, progress, classifier.model.info.task.is_multi_label)
     return evaluate_on(classifier, dataset, select(dataset, classifier.model, split), progress)
 
 
@@ -149,7 +186,7 @@ def evaluation_of(
     provider: str,
     precision: str,
 ) -> Evaluation:
-    answers, confidence, unfamiliar = predictions
+    answers, confidence, unfamiliar, tag_scores = predictions
     assert confidence is not None  # Our own files always give one.
     return Evaluation(
         dataset.name,
@@ -167,4 +204,5 @@ def evaluation_of(
         selection.seen,
         selection.left_out,
         selection.is_recorded,
+        tag_scores,
     )

@@ -5,21 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxferry.arrays import Flags, Floats, Indices
+from onnxferry.arrays import Flags, Floats
 from onnxferry.model.metadata import ModelInfo
+from onnxferry.model.tasks import Answers
 
 
 class Predictions(NamedTuple):
-    answers: Indices
+    answers: Answers
     confidence: Floats | None = None
     unfamiliar: Flags | None = None
     """Each is None where the model cannot tell."""
+    tag_scores: Floats | None = None
 
     @classmethod
     def of(cls, logits: Floats, info: ModelInfo) -> "Predictions":
         task, threshold = info.task, info.unfamiliar_below
         unfamiliar = None if threshold is None else task.familiarity(logits) < threshold
-        return cls(task.answers(logits), task.confidence(logits, info.temperature), unfamiliar)
+        tag_scores = logits if task.is_multi_label else None
+        return cls(task.answers(logits), task.confidence(logits, info.temperature), unfamiliar, tag_scores)
 
     @classmethod
     def joined(cls, batches: Sequence["Predictions"]) -> "Predictions":

@@ -55,7 +55,7 @@ def ship(
         check_report_path(report)
     with stage() as progress:
         method = method_for(options, budget, teacher, max_drop)
-        dataset = load_data(data, data_dir, progress)
+        dataset = load_data(data, data_dir, progress, options.multi_label)
         checkpoint = train(dataset, run, options, force=force, resume=resume, progress=progress, method=method)
     if is_secondary_rank():
         return None
@@ -71,6 +71,7 @@ def ship(
             data=dataset,
             target=options.target,
             max_drop=max_drop,
+            multi_label=spec.multi_label,
             progress=progress,
         )
     on_exported(exported)
@@ -86,5 +87,5 @@ def ship(
         evaluation = evaluation_of(
             default.predictions, dataset, selection, spec.labels, default.device, default.precision
         )
-        write_report(report, exported.model, evaluation, comparison, checkpoint)
+        write_report(report, exported.model, evaluation, comparison, checkpoint, data=dataset)
     return Shipped(folder, report, comparison, checkpoint, cost)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from onnxferry.arrays import Flags, Floats, Indices
+from onnxferry.errors import SettingError
+from onnxferry.model.ranking import PrecisionCurve
 from onnxferry_bench.evaluation import Evaluation
 from onnxferry_bench.intervals import Z_95_ONE_SIDED, interval_of, wilson
 
@@ -44,13 +46,19 @@ class ThresholdSearch:
             return f"No threshold gives a precision of {target}: even the surest answers are wrong more often."
         if self.threshold.precision_interval[1] < self.target:
             return f"The threshold fell short of {target} on the other images: do not rely on it."
-        return f"For a precision of {target}, accept answers with a confidence of {self.threshold.confidence:g} or more."
+        return (
+            f"For a precision of {target}, accept answers with a confidence of {self.threshold.confidence:g} or more."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
 def find_threshold(evaluation: Evaluation, target: float) -> ThresholdSearch:
+    if evaluation.task.is_multi_label:
+        raise SettingError(
+            "--target-precision is for a model with one label to an image. Each tag has its own threshold."
+        )
     identities = evaluation.samples.identities
     is_first = _first_half(identities.fingerprints["digest"], identities.families)
     return search(evaluation.confidence, evaluation.is_right, is_first, target)
@@ -59,8 +67,8 @@ def find_threshold(evaluation: Evaluation, target: float) -> ThresholdSearch:
 def search(confidence: Floats, is_right: Flags, chooses: Flags, target: float) -> ThresholdSearch:
     """Take the lowest threshold at which the images that `chooses` marks show `target`, and try it on the others."""
     steps = np.floor(confidence.astype(np.float64) * _STEPS)
-    levels, kept, precision = _curve(steps[chooses], is_right[chooses])
-    shown = levels[wilson(precision, kept, Z_95_ONE_SIDED)[0] >= target]
+    curve = PrecisionCurve.of(steps[chooses], is_right[chooses])
+    shown = curve.levels[wilson(curve.precision, curve.kept, Z_95_ONE_SIDED)[0] >= target]
     accepted = is_right[~chooses & (steps >= shown.min(initial=np.inf))]
     if not len(accepted):
         return ThresholdSearch(target, images_needed=_images_needed(steps, is_right, target))
@@ -70,16 +78,10 @@ def search(confidence: Floats, is_right: Flags, chooses: Flags, target: float) -
     return ThresholdSearch(target, Threshold(float(shown.min()) / _STEPS, int(chooses.sum()), others, *measured))
 
 
-def _curve(steps: Any, is_right: Flags) -> tuple[Any, Indices, Any]:
-    """Each distinct confidence from the highest down, how many images reach it, and the share of those that is right."""
-    levels, level_of = np.unique(-steps, return_inverse=True)
-    kept = np.bincount(level_of, minlength=len(levels)).cumsum()
-    return -levels, kept, np.bincount(level_of, is_right, len(levels)).cumsum() / kept
-
-
 def _images_needed(steps: Any, is_right: Flags, target: float) -> int | None:
     """If more images kept these rates. Half of them would choose."""
-    _, kept, precision = _curve(steps, is_right)
+    curve = PrecisionCurve.of(steps, is_right)
+    kept, precision = curve.kept, curve.precision
     above = precision > target
     if not above.any():
         return None

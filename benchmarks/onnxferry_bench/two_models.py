@@ -9,7 +9,10 @@ import numpy as np
 from onnxferry import Classifier
 from onnxferry.arrays import Indices
 from onnxferry.data import Dataset
+from onnxferry.data.dataset import positions_among
 from onnxferry.data.held_out import Selection
+from onnxferry.errors import SettingError
+from onnxferry.model.metadata import ModelInfo
 from onnxferry.system.progress import Progress
 from onnxferry_bench.evaluation import Evaluation, evaluate_on
 from onnxferry_bench.intervals import Z_95
@@ -31,6 +34,8 @@ class Difference:
 
     new: Evaluation
     old: Evaluation
+    old_in_new: Indices
+    """Where each of the old model's classes is among the new one's; -1 if it is not."""
 
     @property
     def mended(self) -> Indices:
@@ -63,29 +68,19 @@ class Difference:
     @cached_property
     def classes(self) -> list[ClassChange]:
         """Those in which an image was mended or broken, with the largest loss first."""
-        targets, labels = self.new.samples.targets, self.new.labels
-        count, right, mended, broken = (
-            np.bincount(targets[rows], minlength=len(labels)).tolist()
-            for rows in (slice(None), self.new.is_right, self.mended, self.broken)
-        )
+        new, classes = self.new, len(self.new.labels)
+        before, _ = new.task.renumbered(self.old.predicted, self.old_in_new, classes)
+        broken, mended = new.task.class_changes(before, new.predicted, new.samples.targets, classes)
         changes = [
-            ClassChange(
-                label,
-                count[at],
-                (right[at] - mended[at] + broken[at]) / count[at],
-                right[at] / count[at],
-                mended[at],
-                broken[at],
-            )
-            for at, label in enumerate(labels)
-            if mended[at] or broken[at]
+            ClassChange(now.label, now.count, now.recall + (lost - gained) / now.count, now.recall, gained, lost)
+            for now, gained, lost in zip(new.classes, mended.tolist(), broken.tolist(), strict=True)
+            if now.recall is not None and (gained or lost)
         ]
         return sorted(changes, key=lambda change: change.recall - change.recall_before)
 
     def describe(self, row: int) -> dict[str, str]:
-        new, old = self.new, self.old
-        labels = new.labels[new.samples.targets[row]], old.labels[old.predicted[row]], new.labels[new.predicted[row]]
-        return dict(zip(("image", "label", "before", "now"), (new.name_of(row), *labels), strict=True))
+        new, before = self.new, self.old.answer_of(row)
+        return {"image": new.name_of(row), "label": new.truth_of(row), "before": before, "now": new.answer_of(row)}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -103,7 +98,17 @@ class Difference:
 def against(new: Evaluation, old: Classifier, dataset: Dataset, selection: Selection, progress: Progress) -> Difference:
     """`selection` is `new`'s, so its targets are numbered afresh for `old`, by way of the data's class names."""
     in_new, in_old = dataset.positions_in(new.labels), dataset.positions_in(old.labels)
-    numbers = np.full(len(new.labels), -1)
-    numbers[in_new[in_new >= 0]] = in_old[in_new >= 0]
-    samples = replace(selection.samples, targets=numbers[selection.samples.targets])
-    return Difference(new, evaluate_on(old, dataset, replace(selection, samples=samples), progress))
+    new_in_old, old_in_new = positions_among(new.labels, old.labels), positions_among(old.labels, new.labels)
+    shared = (in_new >= 0) & (in_old >= 0)
+    new_in_old[in_new[shared]], old_in_new[in_old[shared]] = in_old[shared], in_new[shared]
+    targets, _ = new.task.renumbered(selection.samples.targets, new_in_old, len(old.labels))
+    renumbered = replace(selection, samples=replace(selection.samples, targets=targets))
+    return Difference(new, evaluate_on(old, dataset, renumbered, progress), old_in_new)
+
+
+def require_comparable(new: ModelInfo, old: ModelInfo) -> None:
+    if new.task.is_multi_label != old.task.is_multi_label:
+        raise SettingError("Only one of the two models is multi-label, so their accuracies cannot be compared.")
+    has_same_labels = len(new.labels) == len(old.labels) and positions_among(new.labels, old.labels).min() >= 0
+    if new.task.is_multi_label and not has_same_labels:
+        raise SettingError("The two models have different tags, so they would be held to different answers.")

@@ -19,7 +19,7 @@ from onnxferry_bench.original import original_checkpoint, original_module
 from onnxferry_bench.results import Comparison
 from onnxferry_bench.saved.baseline import Change, changes_since, require_same_hardware
 from onnxferry_bench.saved.file import SavedRun, check_results_path
-from onnxferry_bench.two_models import Difference, against
+from onnxferry_bench.two_models import Difference, against, require_comparable
 
 
 def bench_export(
@@ -82,8 +82,10 @@ def evaluate_export(
 
         check_report_path(report)
     model, old, difference = read_model(path), read_model(baseline) if baseline else None, None
+    if old:
+        require_comparable(model.info, old.info)
     with Classifier(model, **runtime) as classifier:
-        dataset = load_data(data, data_dir, progress)
+        dataset = load_data(data, data_dir, progress, model.info.task.is_multi_label)
         selection = select(dataset, model, split, old)
         evaluation = evaluate_on(classifier, dataset, selection, progress)
     if old:
@@ -94,5 +96,5 @@ def evaluate_export(
         module = checkpoint.module if checkpoint else None
         comparison = compare_on(module, model, dataset, selection, threads=threads, progress=progress)
         progress("Writing the report", 0, 0)
-        write_report(report, model, evaluation, comparison, checkpoint, difference)
+        write_report(report, model, evaluation, comparison, checkpoint, difference, dataset)
     return evaluation, difference

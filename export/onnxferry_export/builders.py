@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import onnx_ir as ir
 
-from onnxferry.arrays import Pixels
+from onnxferry.arrays import Floats, Pixels
 from onnxferry.model.metadata import ModelInfo
 from onnxferry.system.progress import Progress, silent
 from onnxferry_export.fp32 import Fp32
@@ -18,8 +18,11 @@ from onnxferry_export.quantization.fp16 import fp16_candidates
 from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_export.quantization.int8_search import Int8Search
 from onnxferry_export.quantization.token_int8 import is_mostly_token_layers, token_int8_candidates
+from onnxferry_export.verify.embeddings import embeddings_of
 from onnxferry_export.verify.gate import Gate
 from onnxferry_export.verify.splits import ExportSplits
+
+_IMAGES_FOR_FEATURES = 16
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,14 @@ class Inputs:
     is_distilled: bool = False
     """Whether the model is a student that we made, which owes nobody the same answers."""
     progress: Progress = silent
+
+    @cached_property
+    def embedded(self) -> tuple[Pixels, Floats]:
+        """A few of the gate's images, and their features in `model.onnx`, which must have some."""
+        images = next(self.splits.gate.batches(_IMAGES_FOR_FEATURES))
+        found = embeddings_of(self.fp32.model, images)
+        assert found is not None
+        return images, found[1]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from typing import Any
 from onnxferry.data import load_data
 from onnxferry.data.readers.named import NAMED_SETS
 from onnxferry.model.labels import read_labels
+from onnxferry.model.runs import CHECKPOINT_NAME, CheckpointHeader
 from onnxferry.system.progress import Progress
 from onnxferry_export.pipeline import ExportResult, export
+from onnxferry_export.provenance import is_multi_label
 from onnxferry_export.sources import load_source
 from onnxferry_export.sources.source_model import SourceOptions
 
@@ -25,7 +27,9 @@ def export_source(
     **export_options: Any,
 ) -> ExportResult:
     """`labels` is a file, a list with commas or a named set. `export_options` go to `export`."""
-    dataset = load_data(data, data_dir, progress) if data else None
+    checkpoint = CheckpointHeader.read(Path(source, CHECKPOINT_NAME)) or CheckpointHeader.read(Path(source))
+    options = replace(options, multi_label=is_multi_label(options.multi_label, checkpoint))
+    dataset = load_data(data, data_dir, progress, options.multi_label) if data else None
     named_set = labels if labels in NAMED_SETS else dataset.named_set if dataset else None
     original = load_source(source, replace(options, labels=_parse_labels(labels), named_set=named_set))
     return export(
@@ -34,6 +38,7 @@ def export_source(
         labels=original.labels,
         preprocessing=original.preprocessing,
         data=dataset,
+        multi_label=options.multi_label,
         checkpoint=original.checkpoint,
         progress=progress,
         **export_options,

@@ -10,9 +10,9 @@ import numpy as np
 from onnxferry.arrays import Floats
 from onnxferry.errors import OutputError, first_line
 from onnxferry.model.folder import ModelFile
-from onnxferry.model.metadata import ModelInfo, Tradeoff
+from onnxferry.model.metadata import Features, ModelInfo, Tradeoff
 from onnxferry.model.probes import probe_images
-from onnxferry.model.variants import CLEAR_GAIN, VARIANTS, Variant
+from onnxferry.model.variants import CLEAR_GAIN, PIXELS, VARIANTS, Variant
 from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.fp32 import Fp32
@@ -22,6 +22,7 @@ from onnxferry_export.graph.running import Runner, run_all, variant_runner
 from onnxferry_export.graph.work import Work
 from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.confidence import unfamiliar_notes, with_calibrated_confidence
+from onnxferry_export.verify.embeddings import matching_features
 from onnxferry_export.verify.gate import AccuracyGate, BudgetGate, Gate
 from onnxferry_export.verify.splits import ExportSplits
 
@@ -116,6 +117,7 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
                 validation=gate.measure(logits),
                 notes=[f"made with {built.method}."] * bool(built.method) + _notes(gate, logits, tradeoff, is_for_cpu),
                 tradeoff=tradeoff,
+                features=_features(variant, built, inputs),
             )
             best = finalize(built.model, info)
         if tradeoff.keeps_accuracy or not (is_for_cpu and gate.has_enough_evidence and gains[0] >= CLEAR_GAIN):
@@ -123,6 +125,13 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
     if best is None:
         raise LeftOutError(str(failure_reason))
     return best
+
+
+def _features(variant: Variant, built: BuiltGraph, inputs: Inputs) -> Features | None:
+    if inputs.info.features is None or variant.precision == "fp16":  # Its features are not float32.
+        return None
+    normalised_by = None if variant.input == PIXELS else inputs.info.preprocessing
+    return matching_features(built.model, *inputs.embedded, normalised_by)
 
 
 def _notes(gate: Gate, logits: Floats, tradeoff: Tradeoff, is_for_cpu: bool) -> list[str]:

@@ -11,10 +11,10 @@ from torch import nn
 
 from onnxferry.data import Dataset, load_data
 from onnxferry.errors import SettingError, require_choice
-from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.image.preprocessing import CHANNEL_ORDERS, Preprocessing
 from onnxferry.model.folder import ExportedModel
 from onnxferry.model.labels import checked_labels
-from onnxferry.model.metadata import CHANNEL_ORDERS, OUTPUT_KINDS, ModelInfo
+from onnxferry.model.metadata import OUTPUT_KINDS, ModelInfo
 from onnxferry.model.plain_onnx import PlainOnnx
 from onnxferry.model.probes import probe_error
 from onnxferry.model.runs import CHECKPOINT_NAME
@@ -27,11 +27,11 @@ from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.conversion.self_description import channel_order_of, require_consistent
 from onnxferry_export.errors import ExportError
-from onnxferry_export.fp32 import Fp32, Source, make_fp32, new_info
+from onnxferry_export.fp32 import Fp32, Source, checked_features, make_fp32, new_info
 from onnxferry_export.graph.finalize import finalize
 from onnxferry_export.graph.running import cpu_runner
 from onnxferry_export.lossy_files import Gated, build_all, gate_for, without_data
-from onnxferry_export.provenance import Provenance
+from onnxferry_export.provenance import Provenance, is_multi_label
 from onnxferry_export.verify.chance import require_better_than_chance
 from onnxferry_export.verify.end_to_end import check_end_to_end
 from onnxferry_export.verify.parity import parity_images
@@ -73,6 +73,7 @@ def export(
     max_drop: float = MAX_DROP,
     outputs: str | None = None,
     channel_order: str | None = None,
+    multi_label: bool = False,
     checkpoint: StrPath | None = None,
     progress: Progress = silent,
 ) -> ExportResult:
@@ -86,6 +87,7 @@ def export(
         max_drop: the points of validation accuracy that a smaller file may lose.
         outputs: `logits`, `probabilities` or `log-probabilities`, for a module whose scores leave that in doubt.
         channel_order: `bgr` for a module that takes colours in that order. The export takes RGB all the same.
+        multi_label: whether each output is a tag with a probability of its own. A checkpoint says so itself.
         checkpoint: the file of `module`'s weights, if onnxferry trained them and `out` is not in their run.
     """
     folder, labels = Path(out), checked_labels(labels)
@@ -102,7 +104,8 @@ def export(
     with output_lock(folder):
         check_model_folder(folder)
         provenance = Provenance.find(module, Path(checkpoint or folder.resolve().parent / CHECKPOINT_NAME))
-        dataset = None if data is None else load_data(data, data_dir, progress)
+        multi_label = is_multi_label(multi_label, provenance.header)
+        dataset = None if data is None else load_data(data, data_dir, progress, multi_label)
         if dataset and preprocessing.white_level is None and provenance.header is None:
             preprocessing = replace(preprocessing, white_level=dataset.white_level)
         splits = dataset and make_splits(
@@ -111,13 +114,15 @@ def export(
         real = splits.calibration if splits else None
 
         progress("Exporting fp32", 0, 0)
-        source = Source(module if isinstance(module, PlainOnnx) else ScoreModule(module), channel_order, outputs)
+        original = module if isinstance(module, PlainOnnx) else ScoreModule(module)
+        source = Source(original, channel_order, outputs, multi_label)
         fp32 = make_fp32(source, len(labels), preprocessing, real)
         used = dataset if splits else None
         info = replace(
             new_info(fp32, labels, preprocessing),
             trained_on=used.fingerprint if used else provenance.training_data,
             origin=provenance.origin(used, channel_order),
+            features=checked_features(fp32, source, preprocessing, real),
         )
         check_end_to_end(finalize(fp32.model, info).content, source.model.scores, real, channel_order, outputs)
 
@@ -157,16 +162,16 @@ def check_target(target: str, has_data: bool) -> None:
 
 
 def _require_better_than_chance(inputs: Inputs, data_name: str) -> None:
-    splits, task = inputs.splits, inputs.info.task
+    splits = inputs.splits
     if splits.targets is not None and splits.calibration_targets is not None:
-        held_out = inputs.gate.baseline.answers[: inputs.gate.count]
-        calibration = task.answers(inputs.fp32.run(splits.calibration))
+        held_out = inputs.gate.baseline.logits[: inputs.gate.count]
+        calibration = inputs.fp32.run(splits.calibration)
         # Alone too, since a model that has learned its training images by heart would pass on those.
-        for answers, targets in (
+        for logits, targets in (
             (np.concatenate([held_out, calibration]), np.concatenate([splits.targets, splits.calibration_targets])),
             (held_out, splits.targets),
         ):
-            require_better_than_chance(answers, targets, inputs.info.labels, data_name)
+            require_better_than_chance(logits, targets, inputs.info.labels, data_name)
 
 
 def _require_files_for(target: str, gated: Gated, folder: Path, data_name: str) -> None:
@@ -201,6 +206,8 @@ def _has_more_of_the_same(earlier: ExportedModel, info: ModelInfo, fp32: Fp32, p
         pale_on_black=old.preprocessing.pale_on_black,
     )
     if not old.validation or (old.labels, old.preprocessing) != (info.labels, preprocessing):
+        return False
+    if old.task.is_multi_label != info.task.is_multi_label:
         return False
     if provenance.header and not provenance.header.made(old):
         return False

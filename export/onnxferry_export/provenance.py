@@ -12,13 +12,21 @@ from torch import nn
 from onnxferry.arrays import Flags
 from onnxferry.data import Dataset, Samples
 from onnxferry.data.seen import Record, Role, in_record, load_record, new_record, run_with_record, save_record
-from onnxferry.errors import OutputError
+from onnxferry.errors import OutputError, SettingError
 from onnxferry.model.metadata import Origin
 from onnxferry.model.runs import CheckpointHeader, remember_run
 from onnxferry_train.weight_files import read_state_dict
 from onnxferry_train.weights import weights_digest
 
 _log = logging.getLogger(__name__)
+
+
+def is_multi_label(is_stated: bool, checkpoint: CheckpointHeader | None) -> bool:
+    if checkpoint and is_stated and not checkpoint.multi_label:
+        raise SettingError(
+            "This model was trained with one label to an image: leave --multi-label out, or train it again."
+        )
+    return checkpoint.multi_label if checkpoint else is_stated
 
 
 @dataclass(frozen=True)

@@ -66,4 +66,5 @@ def teacher_graph(module: nn.Module, spec: ModelSpec, images: Pixels) -> ir.Mode
 
 
 def _fp32(module: nn.Module, spec: ModelSpec) -> Fp32:
-    return make_fp32(Source(ScoreModule(module), "rgb", "logits"), len(spec.labels), spec.preprocessing, None)
+    source = Source(ScoreModule(module), "rgb", "logits", spec.multi_label)
+    return make_fp32(source, len(spec.labels), spec.preprocessing, None)

@@ -10,9 +10,11 @@ import numpy as np
 from PIL import Image
 
 from onnxferry.arrays import UINT8, Floats, Pixels, Tensors
+from onnxferry.embedder import Embedder
 from onnxferry.errors import ImageError, InstallError, OnnxFerryError, SettingError
 from onnxferry.image.decoding import ImageSource
 from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.embedding_file import unit_length
 from onnxferry.model.folder import ExportedModel, ModelFile, read_model
 from onnxferry.model.metadata import ModelInfo
 from onnxferry.prediction import Failure, Prediction, Scores
@@ -59,6 +61,7 @@ class Classifier:
         self._apply = self._model.info.preprocessing.apply
         self._session = Session(self._model.files, **options, wait=wait, progress=progress)
         self._dispatch: Callable[..., tuple[Tensors, Any]] = self._session.dispatch  # Its files are our ModelFiles.
+        self._embedder = Embedder(self._model, options, wait)
 
     @property
     def model(self) -> ExportedModel:
@@ -104,28 +107,46 @@ class Classifier:
         )
         return Scores(logits, ran.device.name, ran.precision, cast(ModelFile, ran.file).info)
 
-    def predict(self, image: ImageSource) -> Prediction:
-        """Classify a path, bytes, a binary file, a Pillow image, or an RGB or grey uint8 array."""
-        (logits,), ran = self._dispatch((self._apply(image)[None],))
+    def predict(self, image: ImageSource, *, channel_order: str = "rgb") -> Prediction:
+        """Classify a path, bytes, a binary file, a Pillow image or a uint8 array. For OpenCV's, the order is `bgr`."""
+        (logits,), ran = self._dispatch((self._apply(image, channel_order)[None],))
         return Prediction(image, logits[0], ran.file.info)
 
-    def predict_many(self, images: Iterable[ImageSource]) -> Iterator[Prediction | Failure]:
+    def predict_many(
+        self, images: Iterable[ImageSource], *, channel_order: str = "rgb"
+    ) -> Iterator[Prediction | Failure]:
         """Classify lazily and in order, reading a few images a thread ahead. A bad one yields a Failure."""
-        if isinstance(images, str | bytes | os.PathLike) or not isinstance(images, Iterable):
-            raise SettingError("predict_many takes a list or iterator of images; for one image, use predict.")
+        _require_many(images, "predict_many", "use predict")
         threads, count = self._session.request.threads, len(images) if isinstance(images, Sized) else sys.maxsize
         # A short list still uses every core: one image through the pool, and a few with a thread each.
         size, work = min(_IMAGES_PER_TASK, -(-count // threads)), partial(self._predict_task, alone=count > 1)
-        tasks = chunked(((image, self._reader(image)) for image in images), size)
+        tasks = chunked(((image, self._reader(image, channel_order)) for image in images), size)
         return (result for done in map_ahead(work, tasks, threads) for result in done)
 
-    def predict_batch(self, images: Iterable[ImageSource]) -> list[Prediction | Failure]:
+    def predict_batch(self, images: Iterable[ImageSource], *, channel_order: str = "rgb") -> list[Prediction | Failure]:
         """Classify a few images together on the calling thread alone, for an app with a pool of its own."""
-        return self._predict_task([(image, partial(self._pixels, image)) for image in images])
+        return self._predict_task([(image, partial(self._pixels, image, channel_order)) for image in images])
+
+    def embed(self, images: Iterable[ImageSource], *, channel_order: str = "rgb") -> Floats:
+        """The features that the last layer reads, as float32 [N, D] of unit length. A bad image raises its error."""
+        _require_many(images, "embed", "put it in a list")
+        session, width = self._embedder.open()
+
+        def embed_task(readers: list[Callable[[], Pixels | OnnxFerryError]]) -> Floats:
+            decoded = [read() for read in readers]
+            for error in (each for each in decoded if isinstance(each, OnnxFerryError)):
+                raise error
+            return unit_length(session.dispatch((np.stack(decoded),), len(decoded) > 1)[0][1])  # type: ignore[arg-type]
+
+        tasks = chunked((self._reader(image, channel_order) for image in images), _IMAGES_PER_TASK)
+        return np.concatenate(
+            [np.empty((0, width), np.float32), *map_ahead(embed_task, tasks, session.request.threads)]
+        )
 
     def close(self) -> None:
         """Release the sessions and their threads."""
         self._session.close()
+        self._embedder.close()
 
     def __enter__(self) -> Self:
         return self
@@ -144,16 +165,16 @@ class Classifier:
     def _no_logits(self) -> Floats:
         return np.empty((0, len(self._model.info.labels)), np.float32)
 
-    def _reader(self, image: ImageSource) -> Callable[[], Pixels | OnnxFerryError]:
+    def _reader(self, image: ImageSource, channel_order: str) -> Callable[[], Pixels | OnnxFerryError]:
         """A worker's way to the pixels. What the caller's iterator may close or overwrite is taken now."""
         if isinstance(image, Image.Image) or hasattr(image, "read"):
-            pixels = self._pixels(image)
+            pixels = self._pixels(image, channel_order)
             return lambda: pixels
-        return partial(self._pixels, image.copy() if isinstance(image, np.ndarray) else image)
+        return partial(self._pixels, image.copy() if isinstance(image, np.ndarray) else image, channel_order)
 
-    def _pixels(self, image: ImageSource) -> Pixels | OnnxFerryError:
+    def _pixels(self, image: ImageSource, channel_order: str) -> Pixels | OnnxFerryError:
         try:
-            return self._apply(image)
+            return self._apply(image, channel_order)
         except (ImageError, InstallError) as error:
             return error
 
@@ -171,3 +192,11 @@ class Classifier:
             else Prediction(source, next(rows), ran.file.info)
             for (source, _), pixels in zip(task, decoded, strict=True)
         ]
+
+
+def _require_many(images: object, method: str, advice: str) -> None:
+    is_one_array = (
+        isinstance(images, np.ndarray) and images.dtype != object and images.ndim == 3 and images.shape[2] <= 4
+    )
+    if isinstance(images, str | bytes | os.PathLike) or is_one_array or not isinstance(images, Iterable):
+        raise SettingError(f"{method} takes a list or iterator of images; for one image, {advice}.")

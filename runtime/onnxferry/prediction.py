@@ -19,18 +19,29 @@ class Prediction:
     def __init__(self, source: ImageSource, logits: Floats, info: ModelInfo) -> None:
         self.source = source
         self.logits = logits
-        self.label: str = info.labels[info.task.answers(logits)]
+        self.label: str = info.labels[info.task.log_odds(logits).argmax()]
         self._info = info
 
     @property
     def probabilities(self) -> Floats:
         """One probability for each of the classifier's labels, in their order."""
-        odds = self._odds()
-        return np.array(odds, np.float32) / np.float32(sum(odds))
+        return np.array(self._probabilities(), np.float32)
 
     @property
     def confidence(self) -> float:
-        return 1 / sum(self._odds())
+        """The probability of `label`, which is the likeliest."""
+        return max(self._probabilities())
+
+    @property
+    def tags(self) -> list[str]:
+        """The labels that reach their thresholds, likeliest first. A single-label model gives its one label."""
+        task, probabilities = self._info.task, self._probabilities()
+        chosen = sorted(task.classes_in(task.answers(self.logits)), key=lambda index: -probabilities[index])
+        return [self._info.labels[index] for index in chosen]
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self._info.task.is_multi_label
 
     @property
     def unfamiliar(self) -> bool | None:
@@ -42,14 +53,16 @@ class Prediction:
         """The likeliest (label, probability) pairs, best first."""
         if count < 0:
             raise SettingError(f"top needs a count of 0 or more, not {count}.")
-        odds = self._odds()
-        total, best = sum(odds), (-self.logits).argsort(kind="stable")[:count].tolist()
-        return [(self._info.labels[index], odds[index] / total) for index in best]
+        probabilities = self._probabilities()
+        best = (-self._info.task.log_odds(self.logits)).argsort(kind="stable")[:count].tolist()
+        return [(self._info.labels[index], probabilities[index]) for index in best]
 
-    def _odds(self) -> list[float]:
-        return self._info.task.odds(self.logits.tolist(), self._info.temperature)
+    def _probabilities(self) -> list[float]:
+        return self._info.task.listed_probabilities(self.logits, self._info.temperature)
 
     def __repr__(self) -> str:
+        if self.is_multi_label:
+            return f"Prediction(tags={self.tags!r})"
         return f"Prediction(label={self.label!r}, confidence={self.confidence:.3f}, unfamiliar={self.unfamiliar})"
 
 

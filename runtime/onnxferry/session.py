@@ -26,7 +26,7 @@ from onnxferry.system.ort import describe_failure
 from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
 
-PENDING = "pending"
+PENDING, NONE = "pending", "none"
 _SECONDS_TO_STOP = 5
 
 _log = logging.getLogger(__name__)
@@ -65,11 +65,13 @@ class Session:
             raise SettingError("progress must be a function of a task's name, the work done and the total.")
         self._files = model if isinstance(model, tuple) else (_with_reference(model, example, request.threads),)
         self._inputs, self._outputs = self._files[0].signature.inputs, self._files[0].signature.outputs
+        self._dtypes = self._files[0].onnx.numeric_dtypes if isinstance(self._files[0], ExternalFile) else None
         self._waits, self._progress, self._step = wait, progress or silent, ""
         self._lock, self._watch = threading.Lock(), Watch(self._report)
         self._choice: Choice | None = None
         self._background: threading.Thread | None = None
         self._background_error: Exception | None = None
+        self._failure: str | None = None
         if wait or request.providers == ("cpu",):
             self._choice = choose(self._files, request, self._watch)
             self._announce(self._choice)
@@ -88,16 +90,19 @@ class Session:
     @property
     def provider(self) -> str:
         """The device that runs the model, such as `cpu` or `cuda:1`, or `pending` while calls would wait for one."""
-        return PENDING if self._is_pending else self.candidate.device.name
+        return self._status or self.candidate.device.name
 
     @property
     def precision(self) -> str:
-        return PENDING if self._is_pending else self.candidate.precision
+        return self._status or self.candidate.precision
 
     def explain(self) -> str:
         """What runs the model, and the verdict on every candidate."""
-        if self._is_pending:
-            return f"Nothing runs yet: calls wait for {', '.join(self.request.providers)}. {self._step}".rstrip()
+        if (status := self._status) == NONE:
+            return self._failure or "This model is closed."
+        if status:
+            names = ", ".join(self.request.providers) or "a device"
+            return f"Nothing runs yet: calls wait for {names}. {self._step}".rstrip()
         is_checking, choice = self._background is not None, self._chosen()
         candidate = choice.candidate
         lines = [f"Running {candidate.file.name} on {candidate.device.name} ({candidate.device.description})."]
@@ -110,9 +115,11 @@ class Session:
         """From arrays by input name to arrays by output name."""
         try:
             inputs = [feeds[name] for name in self._inputs]
-        except (LookupError, TypeError):
-            inputs = []
-        if not len(inputs) == len(self._inputs) == len(feeds):
+            # ONNX Runtime would misread some other types in silence.
+            is_plain = [tensor.dtype for tensor in inputs] == self._dtypes and len(inputs) == len(feeds)
+        except (AttributeError, LookupError, TypeError):
+            is_plain = False
+        if not is_plain:
             self._require_inputs(feeds)
         return dict(zip(self._outputs, self.dispatch(inputs)[0]))  # noqa: B905
 
@@ -146,8 +153,11 @@ class Session:
         return partial(Session, **self.request.as_options(), wait=self._waits), (self._files,)
 
     @property
-    def _is_pending(self) -> bool:
-        return self._background is not None and self._choice is None
+    def _status(self) -> str | None:
+        """What stands for the device while there is none, for a caller who must not wait."""
+        if self._waits or self._choice:
+            return None
+        return NONE if self._failure or self._watch.stop.is_set() else PENDING
 
     def _report(self, task: str, done: int, total: int) -> None:
         self._step = f"{task}..."
@@ -170,7 +180,7 @@ class Session:
         except StoppedError:
             pass
         except Exception as error:  # Calls that wait get it. Any others stay on the CPU.
-            self._background_error = error
+            self._background_error, self._failure = error, None if self._choice else str(error)
             _log.warning("%s", error)
             self._report(first_line(error), 1, 1)
         finally:
@@ -207,7 +217,7 @@ class Session:
             if self._choice is None and (error := self._background_error):
                 self._background_error = None
                 raise error
-            self._choice = self._choice or self._choose()
+            self._choice, self._failure = self._choice or self._choose(), None
             return self._choice
 
     def _choose(self, avoid: Sequence[Candidate] = ()) -> Choice:

@@ -33,6 +33,14 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return decorate
 
 
+class NumberRange(click.FloatRange):
+    """NaN would pass every bound."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail(f"{value!r} is not a number.", param, ctx) if math.isnan(number) else number
+
+
 def choice(*names: str) -> "click.Choice[str]":
     return click.Choice(names, case_sensitive=False)
 
@@ -100,6 +108,7 @@ def new_folder(kind: str) -> Path:
 model_argument = click.argument("model", type=PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 data_dir_option = click.option("--data-dir", type=PATH, help="Where a named set's files are, or should go.")
+multi_label_option = click.option("--multi-label", is_flag=True, help="An image has any number of tags, not one class.")
 provider_option = click.option(
     "--provider",
     default="auto",
@@ -109,7 +118,7 @@ provider_option = click.option(
 )
 probe_timeout_option = click.option(
     "--probe-timeout",
-    type=click.FloatRange(0, 86400, min_open=True),
+    type=NumberRange(0, 86400, min_open=True),
     metavar="SECONDS",
     help="How long an accelerator may take to prove itself.",
 )
@@ -140,6 +149,7 @@ training_options = together(
     click.argument("data", default="fashion-sample"),
     click.option("--out", type=PATH, metavar="RUN", help="The run's folder.  [default: a new one under runs]"),
     data_dir_option,
+    multi_label_option,
     click.option(
         "--model",
         help="compact, fashion-cnn, lenet, timm/NAME, torchvision/NAME or hf/OWNER/NAME.  [default: to suit DATA]",
@@ -180,7 +190,7 @@ gate_options = together(
     ),
     click.option(
         "--max-drop",
-        type=click.FloatRange(0, 100),
+        type=NumberRange(0, 100),
         default=MAX_DROP,
         show_default=True,
         metavar="POINTS",

@@ -1,5 +1,8 @@
+import base64
+import csv
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from torch import nn
 from onnxferry import Classifier
 from onnxferry.model.folder import read_model
 from onnxferry_bench import evaluate
+from onnxferry_bench.label_errors import find_suspects
 from onnxferry_bench.report import write_report
 from onnxferry_bench.report.activation_maps import activation_maps
 from onnxferry_bench.report.confusion import confusion
@@ -21,7 +25,7 @@ MODEL = Path(__file__).parents[1] / "formats/version-1/model"
 
 def test_the_reports_card_is_the_default_and_agrees_with_its_speed_section(sample, tmp_path):
     with Classifier(MODEL, "cpu") as classifier:
-        evaluation = evaluate(classifier, sample)
+        evaluation = replace(evaluate(classifier, sample), precision="fp32")
 
     def card_and_section(comparison):
         write_report(tmp_path / "report.html", read_model(MODEL), evaluation, comparison)
@@ -38,7 +42,7 @@ def test_the_reports_card_is_the_default_and_agrees_with_its_speed_section(sampl
         assert not re.search(TIME_OR_RATIO, text)
 
 
-ALWAYS = ["verdict", "samples", "confusion", "classes", "right", "mistakes", "calibration"]
+ALWAYS = ["verdict", "samples", "confusion", "classes", "right", "mistakes", "calibration", "omitted"]
 
 
 def sections(path):
@@ -82,7 +86,8 @@ def test_a_checkpoint_adds_curves_and_maps(run, model, classifier, sample, tmp_p
 def test_evaluate_writes_a_report_but_not_over_someone_elses_file(model, tmp_path):
     alone, path = shutil.copytree(model, tmp_path / "model"), tmp_path / "r.html"
     assert cli("evaluate", alone, "fashion-sample", "--report", path).exit_code == 0
-    assert sections(path) == {*ALWAYS, "speed", "disagreement"}
+    assert sections(path) == {*ALWAYS, "speed", "disagreement", "labels"}
+    assert "they need labelled data" not in path.read_text("utf-8")
     path.write_text("mine")
     assert cli("evaluate", alone, "fashion-sample", "--report", path).exit_code == 1
     assert path.read_text() == "mine"
@@ -104,3 +109,29 @@ def test_the_activation_map_points_at_what_decided_the_class():
         module[3].weight.copy_(torch.eye(64)[[2 * 8 + 5, 0]] * torch.tensor([[2], [1]]) + 7)
     (saliency,) = activation_maps(module, np.ones((1, 1, 8, 8), np.float32)).saliency
     assert np.argwhere(saliency > 0).tolist() == [[2, 5]]
+
+
+def test_each_class_has_its_mistakes_by_name_and_the_csv_has_every_row(model, classifier, sample, tmp_path):
+    evaluation, path = evaluate(classifier, sample), tmp_path / "report.html"
+    write_report(path, read_model(model), evaluation)
+    page, worst = path.read_text("utf-8"), evaluation.worst_class
+    wrong = np.flatnonzero(~evaluation.is_right & (sample.test.targets == sample.labels.index(worst.label)))
+    own = page.split('<h3 id="mistakes-0">')[1].split("<h3")[0]
+    assert f'<a href="#mistakes-0">{worst.label}</a></strong>' in page
+    assert f"{own.count('<figure>')} of {len(wrong)} mistakes" in own
+    assert f"test image {wrong[evaluation.confidence[wrong].argmax()] + 1:,}<" in own
+    text = base64.b64decode(re.search('data:text/csv;base64,([^"]*)', page)[1]).decode("utf-8-sig")
+    rows = list(csv.DictReader(text.splitlines()))
+    assert np.mean([row["truth"] == row["answer"] for row in rows]) == evaluation.accuracy
+    assert (
+        cli("evaluate", model, "fashion-sample", "--precision", "int8", "--rows", tmp_path / "all.csv").exit_code == 0
+    )
+    assert len((tmp_path / "all.csv").read_text("utf-8").splitlines()) == 1 + evaluation.count
+
+
+def test_planted_wrong_labels_come_first(classifier, sample):
+    targets = sample.train.targets.copy()
+    targets[:100] = (targets[:100] + 5) % 10
+    suspects = find_suspects(classifier, replace(sample, train=replace(sample.train, targets=targets)))
+    planted = sample.train.identities.fingerprints["digest"][:100]
+    assert np.isin(suspects.samples.identities.fingerprints["digest"][:100], planted).mean() > 0.5

@@ -42,7 +42,9 @@ def test_each_command_names_the_file_and_the_cause(originals, tmp_path, name, co
     for content in (b"", originals[name][: len(originals[name]) // 2], swapped, b"<html>Not found</html>"):
         (tmp_path / name).write_bytes(content)
         result = cli(*command.format(name).split())
-        (error,) = (line for line in result.stderr.splitlines() if not line.endswith(("...", "int8.", "fp32.")))
+        (error,) = (
+            line for line in result.stderr.splitlines() if not line.endswith(("...", "int8.", "fp32.", "test images."))
+        )
         assert (result.exit_code, name in error, "Unexpected" in error) == (1, True, False), error
         assert "could run code" not in error
 

@@ -57,7 +57,7 @@ def brightest_channel(bias=0.0, scale=40):
 def candidate(name, gain=2, **changes):
     model = brightest_channel(**changes)
     work = SimpleNamespace(gain_on_cpu=lambda original: (gain, gain))
-    return SimpleNamespace(model=model, content=to_bytes(model), method=name, work=work)
+    return SimpleNamespace(model=model, content=to_bytes(model), method=name, work=work, is_trained=False)
 
 
 @pytest.fixture
@@ -70,12 +70,12 @@ def gated(monkeypatch):
         targets = (colours / 255 * 20 + random.gumbel(size=colours.shape)).argmax(axis=1)
         images = np.tile(colours[:, None, None], (1, 8, 8, 1))
         store = PixelStore(Samples(images, targets), preprocessing, silent)
-        splits = ExportSplits(images, images, store, targets, is_held_out, targets, {})
+        splits = ExportSplits(images, images, store, targets, is_held_out, targets, {}, None)
         model = brightest_channel()
         fp32 = Fp32(model, model, cpu_runner(to_bytes(model), (8, 8)), 0)
         info = ModelInfo("id", "fp32", tuple("rgb"), preprocessing, fp32.run(probe_images((8, 8, 3))).tolist())
         monkeypatch.setattr(lossy_files, "BUILDERS", {"int8": Builder(lambda inputs: iter(candidates))})
-        return lossy_files.build_all(lossy_files.gate_for(fp32, info, splits, max_drop), silent, asked_for)
+        return lossy_files.build_all(lossy_files.gate_for(fp32, info, splits, max_drop), asked_for)
 
     return build
 

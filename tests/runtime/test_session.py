@@ -1,5 +1,6 @@
 """A `Session` on a file with two inputs and two outputs, and no image."""
 
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -134,3 +135,29 @@ def test_weights_may_be_in_a_side_file_in_the_models_folder(tmp_path):
         apart.write_bytes(model.SerializeToString())
         with pytest.raises(ModelError, match="outside its folder"):
             Session(apart, example=WORDS)
+
+
+@pytest.mark.parametrize("change", [lambda table: table.astype(">f4"), lambda table: table.tolist()])
+def test_an_input_that_onnx_runtime_would_misread_is_refused(change):
+    with pytest.raises(SettingError, match="The input 'table'"):
+        opened().run(feeds() | {"table": change(feeds()["table"])})
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_fork_a_driver_that_the_parent_used_is_passed_over(double):
+    double(DML)
+    session = opened(["directml", "cpu"])
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(0 if session.provider == "cpu" and "`spawn`" in session.explain() else 1)
+        finally:
+            os._exit(2)
+    assert (os.waitpid(child, 0)[1], session.provider) == (0, "directml")
+
+
+def test_a_check_that_failed_in_the_background_is_explained_without_an_error():
+    session = Session(CONTENT, "npu", example=feeds(), wait=False)
+    with pytest.raises(ProviderError, match="Cannot use npu"):
+        session.run(feeds())
+    assert (session.provider, session.explain()[:14]) == ("none", "Cannot use npu")

@@ -45,7 +45,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(small, tmp_path, options)
 
 
 def test_the_bf16_path_learns_and_keeps_fp32_weights(small, tmp_path, monkeypatch):
-    for module in ("engine.loop", "transfer.features"):
+    for module in ("engine.step", "transfer.features"):
         monkeypatch.setattr(f"onnxferry_train.{module}.has_fast_bf16", lambda device: True)
     checkpoint = train(small, tmp_path, QUICK)
     assert {parameter.dtype for parameter in checkpoint.module.parameters()} == {torch.float32}

@@ -72,7 +72,9 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
     """Add the outlier score, and then measure the weights as they will be saved."""
     checkpoint = fitted.checkpoint
     module, spec = job.on_device(checkpoint.module), checkpoint.spec
-    if is_pretrained(spec.name) and isinstance(head_of(module)[1], nn.Linear) and not is_for_npu:
+    if spec.multi_label:
+        pass  # The score would move every tag's probability.
+    elif is_pretrained(spec.name) and isinstance(head_of(module)[1], nn.Linear) and not is_for_npu:
         features = fitted.features
         if features is None:
             features = features_of(module, reported(fitted.training, job.progress))
@@ -135,7 +137,7 @@ def _chosen_probe(plan: Plan, job: TrainingJob) -> tuple[Probe, list[str]]:
         f"On {len(targets):,} held-out images, the much faster {fast.spec.name} got {right.mean():.1%} right "
         f"and {strong.spec.name} {reference.mean():.1%}"
     )
-    if job.context.agreed(is_shown_as_accurate(right, reference, targets)):
+    if job.context.agreed(is_shown_as_accurate(right, reference, plan.spec.task.strata(targets))):
         return fast, [f"{scores}, which shows that it is within a point."]
     return strong, [f"{scores}, which does not show that it is within a point."]
 
@@ -161,7 +163,8 @@ def _fine_tuned(head_only: Fitted, probe: Probe, recipe: Recipe, job: TrainingJo
     tuned = replace(checkpoint, history=state.history, best_epoch=state.best_epoch)
     if recipe.fine_tunes_from is None:
         return replace(head_only, checkpoint=tuned, features=None)
-    right = np.asarray((spec.task.answers(logits_of(module, probe.validation)) == probe.validation.targets).cpu())
+    answers = spec.task.answers(logits_of(module, probe.validation))
+    right = np.asarray(spec.task.same(answers, probe.validation.targets).cpu())
     scores = f"{right.mean():.1%} of the validation images right, against {was_right.mean():.1%} for a new head alone"
     if job.context.agreed(is_clearly_better(right, was_right)):
         checkpoint.choices.append(f"Fine-tuning got {scores}.")

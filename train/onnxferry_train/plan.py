@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from onnxferry.data import Dataset
@@ -15,7 +14,7 @@ from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE, Preprocessing, Res
 from onnxferry.system.storage import StrPath
 from onnxferry_train.engine.augment import parse_augment
 from onnxferry_train.models import ModelSpec, architecture, with_style_of
-from onnxferry_train.models.compact import layers_for
+from onnxferry_train.models.compact import options_for
 from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
 from onnxferry_train.recipes import Recipe, find_recipe
 from onnxferry_train.weight_files import WeightFile
@@ -47,6 +46,7 @@ class TrainingOptions:
     seed: int = 0
     device: str = "auto"
     target: str = "any"
+    multi_label: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Plan:
 def make_plan(data: Dataset, options: TrainingOptions) -> Plan:
     _require_trainable(data)
     name = options.model or _default_model(data, options)
-    recipe = find_recipe(options.recipe, name, data.named_set).fitted_to(len(data.train))
+    recipe = find_recipe(options.recipe, name, data).fitted_to(len(data.train))
     if options.epochs is not None:
         if options.epochs < 1:
             raise SettingError(f"epochs must be 1 or more, not {options.epochs}.")
@@ -87,8 +87,8 @@ def model_spec(name: str, data: Dataset, options: TrainingOptions, width: str = 
     )
     model_options: dict[str, Any] = find_pretrained(name).options_for_training() if is_pretrained(name) else {}
     if name == "compact":
-        model_options = {"layers": layers_for(width, preprocessing.size)}
-    return ModelSpec(name, data.labels, preprocessing, model_options)
+        model_options = options_for(width, preprocessing.size, data.task.is_multi_label)
+    return ModelSpec(name, data.labels, preprocessing, model_options, multi_label=data.task.is_multi_label)
 
 
 def has_small_images(data: Dataset, options: TrainingOptions) -> bool:
@@ -128,6 +128,6 @@ def _preprocessing(name: str, data: Dataset) -> Preprocessing:
 def _require_trainable(data: Dataset) -> None:
     if len(data.labels) < 2:
         raise DataError(f"{data.name} has only the class {data.labels[0]!r}; put each class in a folder of its own.")
-    counts = np.bincount(data.train.targets, minlength=len(data.labels))
+    counts = data.task.counts(data.train.targets, len(data.labels))
     if empty := [label for label, count in zip(data.labels, counts, strict=True) if not count]:
         raise DataError(f"{data.name} has no training images of {listed(empty)}.")

@@ -7,6 +7,7 @@ from typing import Literal
 
 from torch import nn
 
+from onnxferry.data import Dataset
 from onnxferry.errors import SettingError, require_choice
 from onnxferry_train.models.pretrained import is_pretrained
 
@@ -67,6 +68,11 @@ _COMPACT_ON_NAMED_SETS: dict[tuple[str | None, str], Recipe] = {
     ("mnist", "fast"): replace(_FROM_SCRATCH["fast"], epochs=2, width="tiny"),
     ("fashion-mnist", "best"): replace(_FROM_SCRATCH["best"], epochs=22, augment=("shift", "flip", "erase")),
 }
+# A tag says what is in a picture but not where, which takes more steps to learn.
+_COMPACT_ON_TAGS = {
+    name: replace(recipe, batch_size=32, least_steps=4 * recipe.least_steps, label_smoothing=0.02)
+    for name, recipe in _FROM_SCRATCH.items()
+}
 # Each starts by fitting a new head, which is all that `fast` does.
 _FROM_PRETRAINED = {
     "fast": Recipe(0, 16, 2e-4, frozen_share=0.5),
@@ -92,14 +98,16 @@ _TUTORIALS = {
 }
 
 
-def find_recipe(name: str, model: str, named_set: str | None) -> Recipe:
+def find_recipe(name: str, model: str, data: Dataset) -> Recipe:
     require_choice("recipe", name, RECIPE_NAMES)
     if name == "tutorial":
         if model not in _TUTORIALS:
             raise SettingError(f"The tutorial recipe goes only with --model {' or '.join(_TUTORIALS)}.")
         return _TUTORIALS[model]
-    if model == "compact" and (named_set, name) in _COMPACT_ON_NAMED_SETS:
-        return _COMPACT_ON_NAMED_SETS[named_set, name]
+    if model == "compact" and data.task.is_multi_label:
+        return _COMPACT_ON_TAGS[name]
+    if model == "compact" and (data.named_set, name) in _COMPACT_ON_NAMED_SETS:
+        return _COMPACT_ON_NAMED_SETS[data.named_set, name]
     recipe = (_FROM_PRETRAINED if is_pretrained(model) else _FROM_SCRATCH)[name]
     # Muon needs a batch norm after each layer, which these lack.
     return replace(recipe, optimiser="adamw", learning_rate=2e-3) if model in _TUTORIALS else recipe

@@ -61,7 +61,7 @@ def train(
             if context.is_main_rank:
                 locks.enter_context(output_lock(run))
                 check_run_folder(run, force or resume)
-            dataset = load_data(data, data_dir, progress)
+            dataset = load_data(data, data_dir, progress, options.multi_label)
         plan, job = make_plan(dataset, options), TrainingJob(dataset, options.seed, context, progress)
         settings = dict(json.loads(json.dumps({**_settings(plan, options.recipe, job), **method.settings})))
         record = _record(dataset, plan, method.seen_before(dataset))

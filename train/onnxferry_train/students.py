@@ -98,7 +98,7 @@ def student_recipe(
         epochs = int(np.ceil(passes / views))
         recipe, views = replace(_FROM_PRETRAINED, epochs=epochs), max(1, round(passes / epochs))
     else:
-        recipe = find_recipe(options.recipe, spec.name, job.data.named_set).fitted_to(views * images)
+        recipe = find_recipe(options.recipe, spec.name, job.data).fitted_to(views * images)
     return (recipe if is_trial or options.epochs is None else replace(recipe, epochs=options.epochs)), views
 
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ import safetensors.torch
 import torch
 
 from onnxferry.errors import ModelError, first_line
+from onnxferry.model.labels import names_in
 from onnxferry.model.onnx_file import require_fetched
 
 StateDict = dict[str, torch.Tensor]
 
+_KEYS_OF_CLASSES = ("class_to_idx", "idx_to_class", "id2label", "label2id", "class_names", "classes")
 _MOST_CLASSES, _DEEPEST = 200, 32
 _PROGRAMS = {
     "constants.pkl": (
@@ -34,11 +37,14 @@ class WeightFile:
     """Each under the keys that lead to it, joined by dots."""
     choice: str | None = None
     """The set that the user has named, after a `#`."""
+    labels: list[str] | None = None
+    """The classes, if the script saved them beside the weights."""
 
     @classmethod
     def read(cls, given: Path) -> "WeightFile":
         path, choice = without_choice(given)
-        return cls(path, read_state_dict(path), choice)
+        saved = _load(path)
+        return cls(path, _all_tensors(saved, path), choice, _labels_in(saved))
 
 
 def without_choice(given: Path) -> tuple[Path, str | None]:
@@ -48,6 +54,17 @@ def without_choice(given: Path) -> tuple[Path, str | None]:
 
 def read_state_dict(path: Path) -> StateDict:
     """Every tensor of a safetensors file, or of one from `torch.save`."""
+    return _all_tensors(_load(path), path)
+
+
+def _labels_in(saved: Any) -> list[str] | None:
+    for key in (key for key in _KEYS_OF_CLASSES if isinstance(saved, Mapping) and key in saved):
+        with suppress(ValueError):
+            return names_in(saved[key]) or None
+    return None
+
+
+def _load(path: Path) -> Any:
     try:
         require_fetched(path)
         if path.suffix.lower() == ".safetensors":
@@ -67,6 +84,10 @@ def read_state_dict(path: Path) -> StateDict:
         ) from error
     except Exception as error:  # A damaged file raises whatever the reader trips on.
         raise ModelError(f"Cannot read weights from {path}: {first_line(error)[:120]}.") from error
+    return saved
+
+
+def _all_tensors(saved: Any, path: Path) -> StateDict:
     if not (tensors := dict(_tensors_in(saved, (), set()))):
         raise ModelError(f"{path} holds no tensors: save the weights with `torch.save(model.state_dict(), path)`.")
     return tensors

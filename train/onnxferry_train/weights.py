@@ -46,10 +46,25 @@ def load_weights(
     if not fitting:
         nearest = max(sets, key=lambda name: len(sets[name].keys() & wanted.keys()))
         raise ModelError(f"{file.path}{nearest and '#'}{nearest} {problems[nearest]}")
-    found = fitting[_chosen(fitting, file, has_others=len(tensors) > len(own))]
+    found = fitting[prefix := _chosen(fitting, file, has_others=len(tensors) > len(own))]
+    if prefix and skip is None and file.choice is None:
+        _refuse_head_outside(prefix, tensors, found, file)
     module.load_state_dict(
         own | {key: found[name] for key in own.keys() - kept if (name := _WRAPPERS.sub("", key)) in found}
     )
+
+
+def _refuse_head_outside(prefix: str, tensors: StateDict, found: StateDict, file: WeightFile) -> None:
+    """A wrapper's own last layer, beside the model, which reads the model's outputs."""
+    outputs = [len(tensor) for tensor in found.values() if tensor.ndim == 2][-1:]
+    beside = re.escape(prefix[: prefix.rfind(".") + 1]) + r"[^.]+(?:\.[0-9]+)?\.weight"
+    for key, tensor in tensors.items():
+        is_other = re.fullmatch(beside, key) and not key.startswith(f"{prefix}.") and not _AVERAGED.search(key)
+        if is_other and list(tensor.shape[1:]) == outputs != [] and not _NOT_OF_A_MODEL.search(key):
+            raise ModelError(
+                f"{file.path} has the layer {key!r} after the model under {prefix!r}: give a model that has it too or, "
+                f"to leave it out, give {file.path}#{prefix}."
+            )
 
 
 def _sets(tensors: StateDict, wanted: StateDict, skip: str | None) -> dict[str, StateDict]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxferry.arrays import Floats
 from onnxferry.model.metadata import ModelInfo
-from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry.model.tasks import SINGLE_LABEL, Answers
 from onnxferry.providers.base import Verdict
 from onnxferry.system.cpus import usable_cpus
 from onnxferry_bench.predictions import Predictions
@@ -37,8 +37,8 @@ class Backend:
     """The metadata of its file, if that is one of ours."""
     default: bool = False
     """Whether it is what a `Classifier` with default settings runs."""
-    boundary: float = 0.0
-    """For a model with one output, the score above which it means the second class."""
+    answers: Callable[[Floats], Answers] = field(default=SINGLE_LABEL.answers, repr=False)
+    """What its scores mean, if its file is not ours."""
     threads: int = field(default_factory=usable_cpus)
     checked: Verdict | None = field(default=None, repr=False)
     """The runtime's verdict, if this backend goes through it."""
@@ -48,7 +48,4 @@ class Backend:
         return self.info is not None
 
     def predictions(self, scores: Floats) -> Predictions:
-        if self.info:
-            return Predictions.of(scores, self.info)
-        is_lone = scores.shape[1] == 1
-        return Predictions((scores[:, 0] > self.boundary).astype(np.int64) if is_lone else SINGLE_LABEL.answers(scores))
+        return Predictions.of(scores, self.info) if self.info else Predictions(self.answers(scores))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -13,6 +14,7 @@ from onnxferry.arrays import Floats
 from onnxferry.errors import ModelError
 from onnxferry.model.metadata import ModelInfo
 from onnxferry.model.probes import probe_error, probe_images
+from onnxferry.model.tasks import task_for
 from onnxferry.providers.backends.cuda import CUDA_PROVIDER
 from onnxferry.system.ort import onnxruntime
 from onnxferry_bench.backends.base import Backend
@@ -30,10 +32,14 @@ def pytorch_backends(
     """PyTorch on each of its devices, ONNX Runtime on its stock export, any peers, and why one is not there."""
     if peers:
         from onnxferry_bench.backends.peers.rows import peer_backends
-    boundary = matching_output_format(module, info).boundary
+    output_format = matching_output_format(module, info)
+
+    def answers(scores: Floats) -> Any:
+        return info.task.answers(output_format.logits(scores))
+
     backends, stock = stock_backends(module, info, threads, compiled=peers)
     others, left_out = peer_backends(stock, info.preprocessing, calibration, threads) if peers else ([], [])
-    return [replace(backend, boundary=boundary, threads=threads) for backend in backends + others], left_out
+    return [replace(backend, answers=answers, threads=threads) for backend in backends + others], left_out
 
 
 def stock_backends(module: nn.Module, info: ModelInfo, threads: int, compiled: bool) -> tuple[list[Backend], bytes]:
@@ -62,13 +68,11 @@ def stock_backends(module: nn.Module, info: ModelInfo, threads: int, compiled: b
 def matching_output_format(module: nn.Module, info: ModelInfo) -> OutputFormat:
     """The format of the module's scores that gives the file's probes. Raises if none does."""
     scores = _taking_rgb(module, info).scores(info.preprocessing.normalise(probe_images(info.preprocessing.shape)))
-    expected = info.task.probabilities(np.array(info.probe_logits, np.float32))
+    multi_label = info.task.is_multi_label
+    expected = task_for(multi_label).probabilities(np.array(info.probe_logits, np.float32))
     scales = (*SCALES, max(float(scores[0].sum()), 1e-6)) if scores.shape[1] > 1 else SCALES
-    output_formats = [
-        OutputFormat("logits"),
-        OutputFormat("log-probabilities"),
-        *(OutputFormat("probabilities", each) for each in scales),
-    ]
+    kinds = [("logits", 1.0), ("log-probabilities", 1.0), *(("probabilities", each) for each in scales)]
+    output_formats = [OutputFormat(kind, scale, multi_label) for kind, scale in kinds]
     with np.errstate(over="ignore"):
         errors = [
             probe_error(output_format.probabilities(scores), expected, spread=1) for output_format in output_formats

@@ -141,7 +141,7 @@ class Screen:
         if not is_pretrained(spec.name):
             probes = spec.preprocessing.normalise(probe_images(spec.preprocessing.shape))
             torch.optim.swa_utils.update_bn([torch.from_numpy(probes)], module)
-        elif isinstance(head_of(module)[1], torch.nn.Linear):
+        elif isinstance(head_of(module)[1], torch.nn.Linear) and not spec.multi_label:
             count = int(prototype_counts(torch.from_numpy(self._job.data.train.targets)).sum())
             head = give_prototypes(module, count)
             for tensor in (*head.parameters(), head.prototypes):

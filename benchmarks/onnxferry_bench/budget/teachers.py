@@ -54,8 +54,9 @@ class TrainedTeacher:
             self.spec.preprocessing, white_level=job.data.white_level or self.spec.preprocessing.white_level
         )
         spec = replace(self.spec, labels=job.data.labels, preprocessing=preprocessing, prototypes=0)
+        spec = replace(spec, multi_label=job.data.task.is_multi_label)
         module = job.on_device(keep_classes(self.module, positions.clip(min=0).tolist()))
-        if (positions < 0).any():
+        if (positions < 0).any() or spec.task != self.spec.task:
             return Fitted.of(Probe.fit(module, spec, job), ["The teacher has other classes, so it got a new head."])
         training, validation = probe_batches(spec, job)
         loss, accuracy, _ = score(module, spec.task, training)
@@ -79,7 +80,8 @@ def load_teacher(source: str) -> TrainedTeacher | None:
     model = read_model(source)
     if model.files[0].variant != FP32:
         raise SettingError(f"--teacher needs the model's {FP32.file_name}, not {source}.")
-    spec = ModelSpec("the exported teacher", model.info.labels, model.info.preprocessing)
+    info = model.info
+    spec = ModelSpec("the exported teacher", info.labels, info.preprocessing, multi_label=info.task.is_multi_label)
     graph = ir.from_proto(onnx.load_from_string(model.files[0].content))
     return TrainedTeacher(
         GraphModule(graph, len(spec.labels), spec.preprocessing), spec, model.info.export_id, exported=model

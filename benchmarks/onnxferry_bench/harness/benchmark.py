@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from onnxferry.arrays import Indices, Pixels, with_rows
+from onnxferry.arrays import Pixels, with_rows
 from onnxferry.errors import ProviderError
-from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry.model.tasks import Answers, task_of
 from onnxferry.model.variants import MAX_DROP
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.progress import Progress
@@ -53,7 +53,7 @@ def run_benchmark(
     images: Pixels | Inputs,
     batch_sizes: Sequence[int],
     batches: Iterable[Pixels],
-    targets: Indices | None,
+    targets: Answers | None,
     progress: Progress,
     profiles: bool = False,
 ) -> tuple[list[Result], list[str]]:
@@ -88,14 +88,15 @@ def run_benchmark(
     return [_result(participant, finished[0], targets) for participant in finished], dropped
 
 
-def _result(participant: _Participant, reference: _Participant, targets: Indices | None) -> Result:
+def _result(participant: _Participant, reference: _Participant, targets: Answers | None) -> Result:
     backend, checked = participant.backend, participant.backend.checked
-    predictions, accuracy, agreement, lost, task = None, None, None, 0.0, SINGLE_LABEL
+    predictions, accuracy, agreement, lost = None, None, None, 0.0
     if participant.predictions:
         predictions, expected = (
             Predictions.joined(participant.predictions),
             Predictions.joined(reference.predictions).answers,
         )
+        task = task_of(expected)
         agreement = task.agreement(predictions.answers, expected)
         if targets is not None:
             accuracy = task.agreement(predictions.answers, targets)

@@ -31,12 +31,16 @@ _MARKERS = {"teacher": "s", "trial": "x", "distilled": "o"}
 Line = tuple[Sequence[float], Sequence[float]]
 
 
-def line_chart(lines: Mapping[str, Line], x_label: str, y_label: str, x_is_share: bool, y_is_share: bool) -> Markup:
+def line_chart(
+    lines: Mapping[str, Line], x_label: str, y_label: str, x_is_share: bool, y_is_share: bool, kept: int | None = None
+) -> Markup:
     def draw(axes: Axes) -> None:
         for (name, (x, y)), colour in zip(lines.items(), _SERIES, strict=False):
             axes.plot(
                 x, y, color=colour, label=name, marker="o" if name != "perfect" and len(x) < 25 else None, markersize=4
             )
+        if kept is not None:
+            axes.axvline(kept, color=_INK, linestyle=":", label="kept")
         if x_is_share:
             axes.xaxis.set_major_formatter(PercentFormatter(1))
         else:

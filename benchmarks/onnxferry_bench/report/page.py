@@ -1,7 +1,8 @@
 """Gather the report's sections, and write the page."""
 
+import base64
 import re
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +10,21 @@ import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
-from onnxferry.errors import OutputError
+from onnxferry import Classifier
+from onnxferry.data import Dataset
+from onnxferry.errors import ModelError, OutputError
 from onnxferry.model.folder import ExportedModel
 from onnxferry.system.storage import write_whole, writing_to
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
 from onnxferry_bench.evaluation import Evaluation
+from onnxferry_bench.label_errors import find_suspects
+from onnxferry_bench.prediction_rows import prediction_rows
 from onnxferry_bench.report.charts import line_chart
 from onnxferry_bench.report.confusion import confusion
+from onnxferry_bench.report.files import disagreement, file_rows, headline
 from onnxferry_bench.report.galleries import Galleries
-from onnxferry_bench.results import Comparison, Result, SpeedUp, format_ratio
+from onnxferry_bench.results import Comparison, format_ratio
 from onnxferry_bench.two_models import Difference
 
 if TYPE_CHECKING:
@@ -27,16 +33,7 @@ if TYPE_CHECKING:
 _MARK = b'<meta name="generator" content="onnxferry">'
 _CALIBRATION_BINS = 10
 _LEAST_IN_BIN = 5
-
-
-@dataclass(frozen=True)
-class Headline:
-    """What a default `Classifier` runs, against PyTorch on the CPU."""
-
-    result: Result
-    faster: SpeedUp | None
-    """None if timing failed."""
-    smaller: float
+_MOST_ROWS = 10_000
 
 
 def check_report_path(path: Path) -> None:
@@ -55,22 +52,34 @@ def write_report(
     comparison: Comparison | None = None,
     checkpoint: "Checkpoint | None" = None,
     difference: Difference | None = None,
+    data: Dataset | None = None,
 ) -> None:
-    """Write the page. It shows the user's pictures, so it is not for handing on with the model."""
+    """Write the page. It shows the user's pictures, so it is not for handing on with the model.
+
+    With `data`, the labels of all its splits are checked.
+    """
     check_report_path(path)
-    targets, galleries = evaluation.samples.targets, Galleries(evaluation, model.info.preprocessing)
+    galleries, is_tags = Galleries(evaluation, model.info.preprocessing), evaluation.task.is_multi_label
+    rows = b"".join(islice(prediction_rows(evaluation), 1 + _MOST_ROWS))
     sections = {
         "evaluation": evaluation,
+        "is_tags": is_tags,
         "data_name": Path(evaluation.data).name or evaluation.data,
         "model": model,
         "galleries": galleries,
-        "confusion": confusion(targets, evaluation.predicted, evaluation.labels),
-        "classes": sorted((score for score in evaluation.classes if score.count), key=lambda score: score.recall or 0),
-        "disagreement": comparison and _disagreement(comparison, galleries),
+        "anchors": {label: f"mistakes-{number}" for number, label in enumerate(galleries.mistakes)},
+        "confusion": None
+        if is_tags
+        else confusion(evaluation.samples.targets, evaluation.predicted, evaluation.labels),
+        "disagreement": comparison and disagreement(comparison, galleries),
         "comparison": comparison,
         "difference": difference,
-        "headline": comparison and _headline(comparison),
+        "headline": comparison and headline(comparison, evaluation),
+        "files": file_rows(model, comparison),
+        "rows_address": f"data:text/csv;base64,{base64.b64encode(rows).decode()}",
+        "row_count": min(_MOST_ROWS, evaluation.count),
         **_calibration(evaluation),
+        **_labels_to_check(model, data, galleries),
     }
     if checkpoint:
         from onnxferry_bench.report.with_pytorch import training_sections
@@ -88,27 +97,23 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _disagreement(comparison: Comparison, galleries: Galleries) -> dict[str, Any] | None:
-    """From the comparison's own answers, if they are for the images of the evaluation."""
-    reference = comparison.results[0]
-    int8 = next((result for result in comparison.results[1:] if result.ours and result.precision == "int8"), None)
-    if not (int8 and int8.predictions and reference.predictions and comparison.count == galleries.evaluation.count):
-        return None
-    name, ours, original = (
-        "fp32" if reference.ours else "PyTorch",
-        int8.predictions.answers,
-        reference.predictions.answers,
-    )
-    return {
-        "name": name,
-        "count": int(np.sum(ours != original)),
-        "tiles": galleries.disagreements(ours, original, name),
-    }
+def _labels_to_check(model: ExportedModel, data: Dataset | None, galleries: Galleries) -> dict[str, Any]:
+    if data is None:
+        return {"why_no_suspects": "The report was not given the whole data set."}
+    found = {"data": data, "copies": galleries.conflicting_copies(data)}
+    if data.task.is_multi_label:
+        return found | {"why_no_suspects": "Only data with one label to an image is ranked."}
+    try:
+        with Classifier(model, "cpu") as classifier:
+            suspects = find_suspects(classifier, data)
+    except ModelError as error:
+        return found | {"why_no_suspects": str(error)}
+    return found | {"suspects": galleries.suspects(suspects, data), "checked": suspects.checked}
 
 
 def _calibration(evaluation: Evaluation) -> dict[str, Any]:
     bins = np.minimum(evaluation.confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
-    right = evaluation.predicted == evaluation.samples.targets
+    right = evaluation.is_right
     counts, claimed, found = (np.bincount(bins, weights) for weights in (None, evaluation.confidence, right))
     shown = counts >= min(_LEAST_IN_BIN, counts.max())
     lines = {
@@ -119,11 +124,3 @@ def _calibration(evaluation: Evaluation) -> dict[str, Any]:
         "calibration_chart": line_chart(lines, "confidence", "share that is right", True, True),
         "calibration_error": np.abs(claimed - found).sum() / evaluation.count,
     }
-
-
-def _headline(comparison: Comparison) -> Headline | None:
-    reference, ours = comparison.results[0], comparison.default
-    if not (ours and reference.name.startswith("PyTorch")):
-        return None
-    faster = None if comparison.timing_failure else ours.speed_over(reference, comparison.batch_sizes[0])
-    return Headline(ours, faster, (reference.file_bytes or 0) / (ours.file_bytes or 1))

@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from onnxferry.arrays import Floats, Pixels
-from onnxferry.image.decoding import from_array
+from onnxferry.image.decoding import ImageSource, decode, from_array
+from onnxferry.image.preprocessing import Preprocessing
 
-_SIDE = 160
+_SIDE = 256
 _LARGEST_LOSSLESS_SIDE = 64
 
 
@@ -18,8 +19,18 @@ def data_address(pixels: Pixels) -> str:
     image, file = from_array(pixels), io.BytesIO()
     format_name = "png" if max(image.size) <= _LARGEST_LOSSLESS_SIDE else "jpeg"
     image.thumbnail((_SIDE, _SIDE))
-    image.save(file, format_name, quality=80)
+    image.save(file, format_name, quality=70)
     return f"data:image/{format_name};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def whole_picture(source: ImageSource, preprocessing: Preprocessing) -> Pixels:
+    """Neither cropped nor stretched, so that a person can judge its label."""
+    return np.asarray(decode(source, _SIDE, preprocessing.white_level, preprocessing.pale_on_black))
+
+
+def heat_key() -> str:
+    ramp = np.linspace(0, 1, 64, dtype=np.float32)[None].repeat(4, axis=0)
+    return data_address(with_heat(np.full((4, 64, 1), 128, np.uint8), ramp))
 
 
 def with_heat(pixels: Pixels, heat: Floats) -> Pixels:

@@ -100,7 +100,10 @@ def as_csv(found: Sequence[Table]) -> str:
             *(getattr(row, name) for name in (*_CSV_FROM_ROW, "accuracy", "failure")),
         )
         lines.append(
-            csv_line("" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in cells)
+            csv_line(
+                "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else printable(str(cell))
+                for cell in cells
+            )
         )
     return "".join(lines)
 

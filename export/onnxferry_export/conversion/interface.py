@@ -17,27 +17,28 @@ from onnxferry_export.rewrites.explicit_convolutions import explicit_convolution
 _LEAST_PROBABILITY = 1e-7  # Below fp32's step at 1, so that rounding there cannot move a logit far.
 
 
-def require_matching_labels(scores: Floats, classes: int) -> None:
+def require_matching_labels(scores: Floats, classes: int, multi_label: bool) -> None:
     outputs = scores.shape[1]
-    if outputs != classes and (outputs, classes) != (1, 2):
+    if outputs != classes and (multi_label or (outputs, classes) != (1, 2)):
         raise ExportError(f"The model has {outputs} output{'s' * (outputs > 1)}, but there are {classes} labels.")
 
 
 def set_logits_output(model: ir.Model, output_format: OutputFormat, outputs: int) -> None:
     """End the graph in one logit a class."""
     edit, value = GraphEditor(model), model.graph.outputs[0]
-    value.name = "scores"
-    if output_format.kind == "log-probabilities" and outputs == 1:
-        value = _logits_of_probabilities(edit, edit.op("Exp", value), outputs)
+    value.name, is_independent = "scores", output_format.is_independent(outputs)
+    if output_format.kind == "log-probabilities" and is_independent:
+        value = _logits_of_probabilities(edit, edit.op("Exp", value), is_independent)
     elif output_format.kind == "probabilities":
-        inner, is_rounded = before_squashing(value, "Sigmoid" if outputs == 1 else "Softmax") or (None, False)
+        inner, is_rounded = before_squashing(value, "Sigmoid" if is_independent else "Softmax") or (None, False)
         # Clamping leaves two probabilities adding up to one, so they can be kept as they are. More would not.
-        if inner is not None and not (is_rounded and outputs <= 2):
+        if inner is not None and not (is_rounded and (is_independent or outputs == 2)):
             value = inner if inner.dtype == ir.DataType.FLOAT else edit.op("Cast", inner, to=ir.DataType.FLOAT)
             if inner.shape is None or len(inner.shape) != 2:
                 value = edit.op("Reshape", value, np.array([-1, outputs]))
         else:
-            value = _logits_of_probabilities(edit, edit.op("Mul", value, np.array(1 / output_format.scale)), outputs)
+            scaled = edit.op("Mul", value, np.array(1 / output_format.scale))
+            value = _logits_of_probabilities(edit, scaled, is_independent)
     if outputs == 1:
         value = edit.op("Mul", value, np.array([-0.5, 0.5]))  # Their softmax is the sigmoid of the one.
     model.graph.outputs[0] = value
@@ -45,11 +46,11 @@ def set_logits_output(model: ir.Model, output_format: OutputFormat, outputs: int
     value.type = ir.TensorType(ir.DataType.FLOAT)
 
 
-def _logits_of_probabilities(edit: GraphEditor, value: ir.Value, outputs: int) -> ir.Value:
+def _logits_of_probabilities(edit: GraphEditor, value: ir.Value, is_independent: bool) -> ir.Value:
     def log(probability: ir.Value) -> ir.Value:
         return edit.op("Log", edit.op("Max", probability, np.array(_LEAST_PROBABILITY)))
 
-    return log(value) if outputs > 1 else edit.op("Sub", log(value), log(edit.op("Sub", np.array(1.0), value)))
+    return edit.op("Sub", log(value), log(edit.op("Sub", np.array(1.0), value))) if is_independent else log(value)
 
 
 def set_rgb_input(model: ir.Model) -> None:

@@ -3,8 +3,7 @@
 Each meaning needs evidence of its own, logits too. With none, the user is asked.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -26,40 +25,58 @@ class OutputFormat:
     kind: str
     scale: float = 1.0
     """The score that stands for certainty, if they are probabilities."""
+    multi_label: bool = False
 
-    @property
-    def boundary(self) -> float:
-        """The lone score above which the second class is the likelier."""
-        return {"logits": 0.0, "probabilities": self.scale / 2, "log-probabilities": -math.log(2)}[self.kind]
+    def is_independent(self, outputs: int) -> bool:
+        """Whether each score has a probability of its own, as a sigmoid gives."""
+        return self.multi_label or outputs == 1
 
     def probabilities(self, scores: Floats) -> Floats:
         """One for each class. A lone score is the second class's."""
         if self.kind == "probabilities":
             found = scores / np.float32(self.scale)
-        elif scores.shape[1] > 1:
-            found = special.softmax(scores, axis=1)
-        else:
+        elif self.is_independent(scores.shape[1]):
             found = special.expit(scores) if self.kind == "logits" else np.exp(scores)
+        else:
+            found = special.softmax(scores, axis=1)
         return np.hstack([1 - found, found]) if scores.shape[1] == 1 else found
 
+    def logits(self, scores: Floats) -> Floats:
+        """Scores that give the same answers as the model file's logits."""
+        if self.multi_label:
+            return scores if self.kind == "logits" else special.logit(self.probabilities(scores).clip(0, 1))
+        return self.probabilities(scores) if scores.shape[1] == 1 else scores
 
-def infer_output_format(scores: Floats, output_ops: OutputOps, stated: str | None) -> OutputFormat:
+
+def infer_output_format(
+    scores: Floats, output_ops: OutputOps, stated: str | None, multi_label: bool = False
+) -> OutputFormat:
     """`stated` is the user's word, which settles a doubt but cannot overrule the evidence."""
-    shown = _shown_by_one(scores, output_ops) if scores.shape[1] == 1 else _shown_by_many(scores, output_ops)
+    if multi_label and (_adds_up_to_one(scores) or output_ops.operators & {"Softmax", "LogSoftmax"}):
+        raise ExportError(
+            "The model's probabilities add up to one, so it gives one label to an image. "
+            f"{_describe(scores, output_ops)} Leave --multi-label out."
+        )
+    is_independent = multi_label or scores.shape[1] == 1
+    shown = _shown_by_one(scores, output_ops) if is_independent else _shown_by_many(scores, output_ops)
     if stated is None and shown is None:
         raise ExportError(
             f"Cannot tell what the model's outputs mean. {_describe(scores, output_ops)} "
             "Say which with --outputs logits, probabilities or log-probabilities."
         )
     if shown and (
-        stated in (None, shown.kind)
-        or (scores.shape[1] > 1 and {stated, shown.kind} == {"logits", "log-probabilities"})
+        stated in (None, shown.kind) or (not is_independent and {stated, shown.kind} == {"logits", "log-probabilities"})
     ):
-        return shown
-    output_format = None if shown and shown.kind != "logits" else _as_stated(scores, output_ops, str(stated))
+        return replace(shown, multi_label=multi_label)
+    may_be_stated = not shown or shown.kind == "logits"
+    output_format = _as_stated(scores, output_ops, str(stated), is_independent) if may_be_stated else None
     if output_format is None:
         raise ExportError(f"The model's outputs cannot be {stated}, as --outputs says. {_describe(scores, output_ops)}")
-    return output_format
+    return replace(output_format, multi_label=multi_label)
+
+
+def _adds_up_to_one(scores: Floats) -> bool:
+    return abs((_constant_total(scores, _SLACK / 50) or 0) - 1) <= _SLACK / 50
 
 
 def _shown_by_many(scores: Floats, output_ops: OutputOps) -> OutputFormat | None:
@@ -72,9 +89,8 @@ def _shown_by_many(scores: Floats, output_ops: OutputOps) -> OutputFormat | None
         _within(scores, 0, 1) or _is_logarithm(scores, output_ops)
     ):
         raise ExportError(
-            "The model gives each class a probability of its own, as a multi-label model does, and onnxferry gives "
-            f"one label to an image. {_describe(scores, output_ops)} "
-            "If only the highest counts, export it without its sigmoid."
+            "The model gives each class a probability of its own, as a multi-label model does. "
+            f"{_describe(scores, output_ops)} Give --multi-label or, if only the highest counts, drop its sigmoid."
         )
     if "Softmax" in output_ops.operators and output_ops.operators & ROUNDING and _within(scores, 0, 1):
         return OutputFormat("probabilities")
@@ -102,14 +118,14 @@ def _logits_if_unbounded(scores: Floats, output_ops: OutputOps, is_layer_output:
     return OutputFormat("logits") if is_logits else None
 
 
-def _as_stated(scores: Floats, output_ops: OutputOps, kind: str) -> OutputFormat | None:
-    is_lone, total = scores.shape[1] == 1, _constant_total(scores, _SLACK)
+def _as_stated(scores: Floats, output_ops: OutputOps, kind: str, is_independent: bool) -> OutputFormat | None:
+    total = _constant_total(scores, _SLACK)
     if kind == "logits":
         is_squashed = output_ops.operators & SQUASHING and _within(scores, 0, np.inf)
-        return None if is_squashed and (is_lone or total) else OutputFormat(kind)
+        return None if is_squashed and (is_independent or total) else OutputFormat(kind)
     if kind == "log-probabilities":
         return OutputFormat(kind) if _within(scores, -np.inf, 0) else None
-    if not is_lone:
+    if not is_independent:
         return OutputFormat(kind, total) if total else None
     # A scale above 1 is known only if some score comes near it.
     scales = (each for each in SCALES if _within(scores / each, 0, 1) and (each == 1 or scores.max() > 0.9 * each))

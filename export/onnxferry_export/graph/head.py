@@ -6,6 +6,8 @@ from onnxferry.model.folder import OUTPUT
 from onnxferry_export.graph.editing import clean_up, data_input, image_shape
 from onnxferry_export.graph.layers import Layer, as_layer
 
+_AFTER_HEAD = ("Add", "Mul", "Div", "Reshape", "Flatten", "LogSoftmax", "QuantizeLinear", "DequantizeLinear")
+
 
 def class_scores(model: ir.Model) -> ir.Value:
     """The logits before any outlier score. They give the same probabilities."""
@@ -22,6 +24,25 @@ def class_scores(model: ir.Model) -> ir.Value:
 def find_head(model: ir.Model) -> Layer | None:
     head = as_layer(class_scores(model).producer())
     return None if head is None or head.is_conv else head
+
+
+def features_before_head(model: ir.Model) -> ir.Value | None:
+    """What a linear last layer reads, also in a quantized graph, unless that is only the image."""
+    varying: dict[ir.Value | None, int] = dict.fromkeys(model.graph.inputs, 0)  # How many layers come before each.
+    for node in model.graph:
+        if node.op_type != "Shape" and (depths := [varying[each] for each in node.inputs if each in varying]):
+            varying |= dict.fromkeys(
+                node.outputs, max(depths) + (node.op_type in ("Conv", "Gemm", "MatMul") or node.domain != "")
+            )
+    value = class_scores(model)
+    while (last := value.producer()) is not None:
+        operands = [each for each in last.inputs if each is not None and each in varying]
+        if len(operands) != 1 or last.op_type not in (*_AFTER_HEAD, "Gemm", "MatMul"):
+            return None
+        value = operands[0]
+        if last.op_type not in _AFTER_HEAD:
+            return value if varying[value] else None
+    return None
 
 
 def without_outlier_score(model: ir.Model) -> ir.Model:

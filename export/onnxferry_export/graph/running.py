@@ -52,7 +52,8 @@ def intermediate_tensors(model: ir.Model, names: Sequence[str], images: Array) -
     del proto.graph.output[:]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     session = open_session(proto.SerializeToString(), session_options(usable_cpus()))
-    size = chunk_size(math.prod(sorted(images.shape[1:])[1:]))
+    fixed = proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value
+    size = fixed or chunk_size(math.prod(sorted(images.shape[1:])[1:]))
     for start in range(0, len(images), size):
         yield dict(zip(names, session.run(names, {INPUT: images[start : start + size]}), strict=True))
 

@@ -105,7 +105,7 @@ class Int8Search:
             for stage in stages
         ]
         errors = np.array(
-            [_mean_square(self._on_few(self._builder.build(each).content) - self._few.logits) for each in alone]
+            [self._mean_square(self._on_few(self._builder.build(each).content) - self._few.logits) for each in alone]
         )
         order, offered_error = sorted(stages, key=lambda stage: errors[stage] < errors.sum() / 2), errors.sum()
         for count in stages[1:]:
@@ -123,7 +123,7 @@ class Int8Search:
         return self._results[repr(config)]
 
     def _error(self, config: QuantizationConfig) -> float:
-        return _mean_square(self._logits(config) - self._baseline.logits)
+        return self._mean_square(self._logits(config) - self._baseline.logits)
 
     def _budget_used(self, config: QuantizationConfig) -> float:
         """How much of the search's budget the config uses; over 1 is too much."""
@@ -135,7 +135,5 @@ class Int8Search:
         one, many = self._builder.build(config).work.gain_on_cpu(self._builder.build(other).work)
         return math.sqrt(one * many) > _WORTHWHILE
 
-
-def _mean_square(changes: Floats) -> float:
-    """The mean square of the changes in the logits, apart from any that all of an image's share."""
-    return float(np.var(changes, axis=1).mean())
+    def _mean_square(self, changes: Floats) -> float:
+        return float(np.square(self._baseline.task.centred(changes)).mean())

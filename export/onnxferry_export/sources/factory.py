@@ -33,8 +33,9 @@ def call_factory(source: str) -> nn.Module:
 
 
 def load_factory(source: str, options: SourceOptions) -> SourceModel:
-    labels, preprocessing = labels_from(options, source), preprocessing_from(None, options, source)
+    weights = WeightFile.read(options.weights) if options.weights else None
+    labels, preprocessing = labels_from(options, source, weights), preprocessing_from(None, options, source)
     module = call_factory(source)
-    if options.weights:
-        load_weights(module, WeightFile.read(options.weights))
+    if weights:
+        load_weights(module, weights)
     return SourceModel(module, labels, preprocessing)

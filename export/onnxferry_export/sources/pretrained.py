@@ -11,6 +11,7 @@ from onnxferry_export.sources.state_dict import load_state_dict
 from onnxferry_train.checkpoint import is_ours
 from onnxferry_train.models.from_transformers import is_saved_model
 from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
+from onnxferry_train.weight_files import WeightFile
 
 
 def names_pretrained(source: str) -> bool:
@@ -22,9 +23,12 @@ def load_pretrained(name: str, options: SourceOptions) -> SourceModel:
     if options.weights and is_ours(options.weights):
         return load_run(str(options.weights), replace(options, architecture=published.name))
     if options.weights:
-        labels = options.labels or (None if options.named_set else published.labels())
+        is_said = options.labels or options.named_set or WeightFile.read(options.weights).labels
+        labels = options.labels if is_said else published.labels()
         return load_state_dict(str(options.weights), replace(options, architecture=name, labels=labels))
     native = published.class_count()
+    if published.is_multi_label() and not options.multi_label:
+        raise SettingError(f"{name} gives several labels to an image: give --multi-label.")
     if not native:
         raise SettingError(
             f"{name} has no head that gives classes: train one with `onnxferry ship DATA --model {name}`."

@@ -12,7 +12,9 @@ from onnxferry.errors import SettingError
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.model.labels import checked_labels
 from onnxferry.model.plain_onnx import PlainOnnx
+from onnxferry_export.conversion.self_description import require_same_order
 from onnxferry_train.models import with_style_of
+from onnxferry_train.weight_files import WeightFile
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class SourceOptions:
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Preprocessing` that the user has set."""
     weights: Path | None = None
+    multi_label: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,12 @@ class SourceModel:
     """The file that its weights came from, if onnxferry trained them."""
 
 
-def labels_from(options: SourceOptions, source: object) -> tuple[str, ...]:
-    if options.labels:
-        return checked_labels(options.labels)
-    if options.named_set:
-        return NAMED_SETS[options.named_set].labels
+def labels_from(options: SourceOptions, source: object, weights: WeightFile | None = None) -> tuple[str, ...]:
+    given = options.labels or (NAMED_SETS[options.named_set].labels if options.named_set else None)
+    if weights and weights.labels and given:
+        require_same_order(str(weights.path), weights.labels, given)
+    if labels := given or (weights and weights.labels):
+        return checked_labels(labels)
     raise SettingError(
         f"{source} does not say its labels, and their order is never guessed: give --labels, "
         "as a file, a list with commas or a named set."

@@ -21,7 +21,7 @@ def load_state_dict(source: str, options: SourceOptions) -> SourceModel:
         raise SettingError(f"{path} holds bare weights: name their model with --model, such as fashion-cnn or lenet.")
     name = options.architecture
     known = find_pretrained(name).native_preprocessing() if is_pretrained(name) else architecture(name).preprocessing
-    labels, preprocessing = labels_from(options, path), preprocessing_from(known, options, path)
+    labels, preprocessing = labels_from(options, path, weights), preprocessing_from(known, options, path)
     module = ModelSpec(name, labels, preprocessing).build()
     load_weights(module, weights)
     return SourceModel(module.eval(), labels, preprocessing)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from onnxferry.arrays import Floats, Indices
-from onnxferry.model.tasks import SINGLE_LABEL, Task
+from onnxferry.arrays import Floats
+from onnxferry.model.tasks import SINGLE_LABEL, Answers, Task
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Baseline:
     task: Task = SINGLE_LABEL
 
     @cached_property
-    def answers(self) -> Indices:
+    def answers(self) -> Answers:
         return np.asarray(self.task.answers(self.logits))
 
     @property
@@ -41,7 +41,10 @@ class Baseline:
 
         It needs no labels, and varies far less from sample to sample than a count of mistakes.
         """
-        return 100 * self.task.expected_drop(self._probabilities, self.task.answers(logits))
+        own, other = (
+            self.task.likelihood(self._probabilities, each) for each in (self.answers, self.task.answers(logits))
+        )
+        return 100 * (own - other)
 
     def total_variations(self, logits: Floats) -> Floats:
         return self.task.total_variation(self.task.probabilities(logits, self.temperature), self._probabilities)

@@ -7,8 +7,9 @@ from scipy import optimize, special, stats
 
 from onnxferry.arrays import Floats, Indices
 from onnxferry.model.metadata import ModelInfo
-from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry.model.tasks import SINGLE_LABEL, task_of
 from onnxferry_export.verify.splits import ExportSplits
+from onnxferry_export.verify.tag_calibration import calibrated_tags
 
 FLAGGED_SHARE = 0.01
 """The share of familiar images that the threshold is set to flag."""
@@ -51,7 +52,11 @@ def unfamiliar_threshold(logits: Floats) -> float | None:
 
 
 def unfamiliar_notes(splits: ExportSplits) -> list[str]:
-    if splits.targets is None or not 2 <= len(splits.targets) < _ENOUGH_TO_FLAG:
+    if (
+        splits.targets is None
+        or task_of(splits.targets).is_multi_label
+        or not 2 <= len(splits.targets) < _ENOUGH_TO_FLAG
+    ):
         return []
     return [
         f"`unfamiliar` will miss many pictures of other things: its threshold rests on {len(splits.targets)} images."
@@ -63,5 +68,9 @@ def with_calibrated_confidence(info: ModelInfo, logits: Floats, splits: ExportSp
     if splits.targets is None:
         return info
     own = logits[: len(splits.targets)]
+    if info.task.is_multi_label:
+        # A smaller file keeps the thresholds with which it passed the gate.
+        is_first = info.validation is None
+        return replace(info, task=calibrated_tags(own, splits.targets, splits.is_held_out)) if is_first else info
     temperature = fit_temperature(own, splits.targets, splits.is_held_out)
     return replace(info, temperature=temperature, unfamiliar_below=unfamiliar_threshold(own))

@@ -6,6 +6,7 @@ them to the original by its own arithmetic, and reads the scores as they stand.
 
 import tempfile
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -27,7 +28,8 @@ def check_end_to_end(
     with tempfile.TemporaryDirectory() as cache, Classifier(content, "cpu", cache_dir=cache) as classifier:
         preprocessing = classifier.preprocessing
         pictures = [*_patches_of_colour(preprocessing), *([] if real is None else real[-_PICTURES:])]
-        reported = np.stack([classifier.predict(picture).probabilities for picture in pictures])
+        predictions = list(map(classifier.predict, pictures))
+    reported = np.stack([prediction.probabilities for prediction in predictions])
     pixels = np.stack([preprocessing.apply(picture) for picture in pictures])
     planes = np.moveaxis((pixels / 255 - preprocessing.mean) / preprocessing.std, 3, 1)
     inputs = np.ascontiguousarray(planes[:, ::-1] if channel_order == "bgr" else planes, np.float32)
@@ -37,7 +39,13 @@ def check_end_to_end(
     except Exception:  # The user's code may refuse values that no picture has.
         amplified = scores
     everything = np.concatenate([scores, amplified[np.isfinite(amplified).all(axis=1)]])
-    expected = min(_own_readings(scores, everything, stated), key=lambda each: np.abs(each - reported).max())
+    if predictions[0].is_multi_label:
+        readings = _readings_one_by_one(scores, everything, stated)
+    elif scores.shape[1] == 1:
+        readings = [np.hstack([1 - each, each]) for each in _readings_one_by_one(scores, everything, stated)]
+    else:
+        readings = _readings_as_shares(scores, everything, stated)
+    expected = min(readings, key=lambda each: np.abs(each - reported).max())
     gaps = np.abs(expected - reported)
     if not gaps.max() <= TOLERANCE:
         row, column = np.unravel_index(gaps.argmax(), gaps.shape)
@@ -54,20 +62,24 @@ def _patches_of_colour(preprocessing: Preprocessing) -> list[Pixels]:
     return [np.asarray(Image.fromarray(grid).resize((width + 3, height + 2))) for grid in grids]
 
 
-def _own_readings(scores: Floats, everything: Floats, stated: str | None) -> list[Floats]:
-    """The probabilities that someone who looked at `everything` could take `scores` for."""
+def _readings_one_by_one(scores: Floats, everything: Floats, stated: str | None) -> list[Floats]:
+    """The probabilities that someone who looked at `everything` could take `scores` for, each by itself."""
     low, high = float(everything.min()), float(everything.max())
-    if scores.shape[1] == 1:
-        scale = 1 if high <= 1.01 else 100 if high <= 101 else 255
-        by_kind = {"logits": 0.5 + np.tanh(scores / 2) / 2, "probabilities": scores / scale}
-        by_kind["log-probabilities"] = np.exp(scores.clip(max=0))
-        if stated:
-            possible = [stated]
-        elif low >= -0.01 and high <= 1.01:
-            possible = ["probabilities", *["logits"] * (low > 0.1 or high < 0.9)]
-        else:
-            possible = ["logits", *["log-probabilities"] * (high <= 0.01)]
-        return [np.hstack([1 - by_kind[kind], by_kind[kind]]) for kind in possible]
+    scale = 1 if high <= 1.01 else 100 if high <= 101 else 255
+    by_kind: dict[str, Any] = {"logits": 0.5 + np.tanh(scores / 2) / 2, "probabilities": scores / scale}
+    by_kind["log-probabilities"] = np.exp(scores.clip(max=0))
+    if stated:
+        possible = [stated]
+    elif low >= -0.01 and high <= 1.01:
+        possible = ["probabilities", *["logits"] * (low > 0.1 or high < 0.9)]
+    else:
+        possible = ["logits", *["log-probabilities"] * (high <= 0.01)]
+    return [by_kind[kind] for kind in possible]
+
+
+def _readings_as_shares(scores: Floats, everything: Floats, stated: str | None) -> list[Floats]:
+    """The same, for classes of which an image has one."""
+    low, high = float(everything.min()), float(everything.max())
     powers = np.exp(scores - scores.max(axis=1, keepdims=True))
     as_logits, totals = powers / powers.sum(axis=1, keepdims=True), everything.sum(axis=1)
     if low < -0.01 or totals.max() <= 0:

@@ -10,6 +10,7 @@ from scipy import stats
 
 from onnxferry.arrays import Flags, Floats, Indices
 from onnxferry.model.metadata import Measurement
+from onnxferry.model.tasks import Answers
 from onnxferry.model.variants import MAX_DROP
 from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.splits import ENOUGH_FOR_GATE
@@ -44,7 +45,7 @@ class Gate:
 
     baseline: Baseline
     count: int
-    targets: Indices | None
+    targets: Answers | None
     labels: Sequence[str]
     max_drop: float = MAX_DROP
     is_held_out: bool = True
@@ -74,7 +75,7 @@ class Gate:
 
     def needs_views(self, own_logits: Floats) -> bool:
         """False for a file whose every logit is so near that no view, however doubtful, could tell it apart."""
-        changes = np.ptp(own_logits - self._own_baseline.logits, axis=1)
+        changes = 2 * np.abs(self.baseline.task.centred(own_logits - self._own_baseline.logits))
         return not changes.max() < _NEGLIGIBLE_CHANGE * self.baseline.temperature
 
     def early_failure_reason(self, own_logits: Floats) -> str | None:
@@ -147,12 +148,12 @@ class Gate:
         """For small errors, the probability that moves is the chance that a label changes, and it varies less."""
         return Estimate.of((self.baseline.changes(logits) + self.baseline.total_variations(logits)) / 2, self.count)
 
-    def _right(self, logits: Floats, targets: Indices) -> tuple[Flags, Flags]:
+    def _right(self, logits: Floats, targets: Answers) -> tuple[Flags, Flags]:
         """Which images fp32 gets right, and which the file does."""
         task = self.baseline.task
         return task.same(self._own_baseline.answers, targets), task.same(task.answers(logits[: self.count]), targets)
 
-    def _lost_accuracy(self, logits: Floats, targets: Indices) -> str | None:
+    def _lost_accuracy(self, logits: Floats, targets: Answers) -> str | None:
         was_right, is_right = self._right(logits, targets)
         lost, gained = (was_right & ~is_right).sum(), (is_right & ~was_right).sum()
         net = int(lost - gained)
@@ -167,14 +168,13 @@ class Gate:
                 f"its accuracy is {is_right.mean():.2%} against fp32's {was_right.mean():.2%} "
                 f"on {len(targets):,} images, more than {self.max_drop:g} points lower"
             )
-        return self._lost_class(was_right, is_right, targets)
+        return self._lost_class(logits, targets)
 
-    def _lost_class(self, was_right: Flags, is_right: Flags, targets: Indices) -> str | None:
-        count, before, lost, gained = (
-            np.bincount(targets[rows], minlength=len(self.labels))
-            for rows in (slice(None), was_right, was_right & ~is_right, is_right & ~was_right)
-        )
-        beyond_chance = _by_chance(lost, gained) < _SIGNIFICANCE / np.count_nonzero(count)
+    def _lost_class(self, logits: Floats, targets: Answers) -> str | None:
+        task, original, classes = self.baseline.task, self._own_baseline.answers, len(self.labels)
+        count, _, before = task.class_counts(original, targets, classes)
+        lost, gained = task.class_changes(original, task.answers(logits[: self.count]), targets, classes)
+        beyond_chance = _by_chance(lost, gained) < _SIGNIFICANCE / max(1, int(np.count_nonzero(count)))
         # That test cannot see a class of a few images vanish.
         vanishing = (lost - gained >= 2) & (2 * (lost - gained) >= before)
         for index in np.flatnonzero(beyond_chance | vanishing).tolist():
@@ -218,7 +218,7 @@ class AccuracyGate(Gate):
         was_right, is_right = self._right(logits, self.targets)
         if Estimate.of(100 * (was_right.astype(np.float32) - is_right), self.count).low > self.max_drop:
             return f"{self.summary(logits)}: lower by more than {self.max_drop:g} points, and beyond chance"
-        return self._lost_class(was_right, is_right, self.targets)
+        return self._lost_class(logits, self.targets)
 
     def summary(self, logits: Floats) -> str:
         assert self.targets is not None

@@ -10,7 +10,7 @@ from onnxferry.arrays import Floats, Pixels
 from onnxferry.errors import OnnxFerryError
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.model.probes import PROBE_COUNT, probe_error, probe_images
-from onnxferry.model.tasks import SINGLE_LABEL
+from onnxferry.model.tasks import task_for
 from onnxferry.system.ort import describe_failure
 from onnxferry_export.conversion.outputs import OutputFormat
 from onnxferry_export.errors import ExportError
@@ -52,14 +52,15 @@ def check_parity(run: Runner, images: Pixels, scores: Floats, output_format: Out
     except Exception as error:  # ONNX Runtime's errors derive from Exception alone.
         raise ExportError(f"The exported graph does not run at every batch size: {describe_failure(error)}.") from error
     limit, is_lone = TOLERANCE, scores.shape[1] == 1
-    if output_format.kind == "logits" or (output_format.kind == "log-probabilities" and not is_lone):
+    task, kind = task_for(output_format.multi_label), output_format.kind
+    if kind == "logits" or (kind == "log-probabilities" and not output_format.is_independent(scores.shape[1])):
         expected = scores * np.array([-0.5, 0.5], np.float32) if is_lone else scores
         error_share = probe_error(found, expected, spread=float(max(np.ptp(expected), np.abs(expected).max())))
     else:  # Their logits are lost to rounding once they saturate.
         expected, limit = output_format.probabilities(scores), TOLERANCE_IF_ROUNDED if is_rounded else TOLERANCE
-        error_share = probe_error(SINGLE_LABEL.probabilities(found), expected, spread=1)
+        error_share = probe_error(task.probabilities(found), expected, spread=1)
     if error_share > limit:
-        agreed = int(SINGLE_LABEL.same(SINGLE_LABEL.answers(found), SINGLE_LABEL.answers(expected)).sum())
+        agreed = int(task.same(task.answers(found), task.answers(output_format.logits(scores))).sum())
         cause = "clamp its probabilities, " * (limit > TOLERANCE)
         raise ExportError(
             f"The exported graph's outputs differ from the original's by {error_share:.2%} of their range "

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxferry.arrays import Flags, Indices, Pixels
+from onnxferry.arrays import Flags, Pixels
 from onnxferry.data import Dataset, Samples
 from onnxferry.data.seen import Role
 from onnxferry.data.store import PixelStore
 from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.tasks import Answers
 from onnxferry.system.progress import Progress
 from onnxferry_export.verify.views import altered
 
@@ -33,11 +34,11 @@ class ExportSplits:
     calibration: Pixels
     search: Pixels
     gate: PixelStore
-    targets: Indices | None
+    targets: Answers | None
     """The gate images' classes; None if the data is not labelled with the model's."""
     is_held_out: bool
     """False if the weights were trained on the gate's images, or may have been."""
-    calibration_targets: Indices | None
+    calibration_targets: Answers | None
     """The calibration images' classes."""
     used: dict[Role, Samples]
     distillation: Samples

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxferry import Failure, Prediction
+from onnxferry.model.metadata import ModelInfo
 from onnxferry.system.spreadsheet import csv_line
 from onnxferry.system.terminal import printable
 
@@ -18,6 +19,7 @@ def as_row(result: Prediction | Failure, top: int) -> Row:
     ranked = result.top(top)
     return {
         "source": result.source,
+        **({"tags": result.tags} if result.is_multi_label else {}),
         "label": result.label,
         "confidence": ranked[0][1],
         "unfamiliar": result.unfamiliar,
@@ -70,4 +72,29 @@ class Table(Layout):
         )
 
 
+class TagsCsv(Layout):
+    def header(self) -> str:
+        return csv_line(["source", "tags", "error"])
+
+    def line(self, row: Row) -> str:
+        return csv_line([row["source"], ";".join(row.get("tags", ())), row.get("error", "")])
+
+
+class TagsTable(Layout):
+    def header(self) -> str:
+        return f"{'Tags':{2 * self._label_width}}  Source\n"
+
+    def line(self, row: Row) -> str:
+        if "error" in row:
+            return f"{'-':{2 * self._label_width}}  {printable(row['source'])}  (cannot be read)\n"
+        likeliest = ", ".join(f"{label} {probability:.1%}" for label, probability in row["top"])
+        tags = "; ".join(row["tags"]) or "(none)"
+        return printable(f"{tags:{2 * self._label_width}}  {row['source']}  ({likeliest})") + "\n"
+
+
 FORMATS: dict[str, type[Layout]] = {"table": Table, "jsonl": JsonLines, "csv": Csv}
+_FOR_TAGS = FORMATS | {"table": TagsTable, "csv": TagsCsv}
+
+
+def layout_for(name: str, info: ModelInfo, top: int) -> Layout:
+    return (_FOR_TAGS if info.task.is_multi_label else FORMATS)[name](info.labels, top)

@@ -14,6 +14,7 @@ from onnxferry.data.dataset import Dataset, Identities, Samples
 from onnxferry.data.fingerprints import Fingerprints, families, near_copy_pairs, set_fingerprint
 from onnxferry.data.splits import LEFT_OUT, TEST, TRAIN, VALIDATION, assign_splits, in_dominant_family
 from onnxferry.errors import DataError
+from onnxferry.model.tasks import Answers, task_of
 
 _MOST_IN_CONFLICT = 0.1
 _CONFLICTS_NAMED = 20
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Unsplit:
     images: NDArray[Any]
-    targets: Indices
+    targets: Answers
     fingerprints: Fingerprints
     given: Indices
     """The split that each image came in; TRAIN if none."""
@@ -39,7 +40,8 @@ def assemble(name: str, labels: tuple[str, ...], found: Unsplit, **facts: Any) -
     """`facts` are the other fields of `Dataset`."""
     fingerprints, targets = found.fingerprints, found.targets
     digests = fingerprints["digest"]
-    fingerprints["class_size"] = np.bincount(targets)[targets]
+    strata = task_of(targets).strata(targets)
+    fingerprints["class_size"] = np.bincount(strata)[strata]
     # A named set keeps its published splits, so that its figures can be compared with anyone's.
     pairs = np.empty((0, 2), np.int64) if facts.get("named_set") else near_copy_pairs(fingerprints)
     family_of = families(len(targets), [digests.tolist(), *found.groups], pairs)
@@ -78,16 +80,17 @@ def _identical_pairs(digests: NDArray[Any]) -> Indices:
 def _conflicts(name: str, labels: Sequence[str], found: Unsplit) -> tuple[Flags, tuple[str, ...]]:
     """The images whose pixels are also there under another label. Nothing tells which label is right."""
     _, first, picture = np.unique(found.fingerprints["digest"], return_index=True, return_inverse=True)
-    in_conflict = np.isin(picture, picture[found.targets != found.targets[first][picture]])
+    task = task_of(found.targets)
+    in_conflict = np.isin(picture, picture[~task.same(found.targets, found.targets[first][picture])])
     copies = defaultdict(list)
     for row in np.flatnonzero(in_conflict).tolist():
         where = found.images[row] if found.images.dtype == object else f"image {row + 1:,}"
-        copies[picture[row]].append(f"{labels[found.targets[row]]!r} as {where}")
+        copies[picture[row]].append(f"{task.names(found.targets[row], labels)!r} as {where}")
     conflicts = tuple(f"One picture is labelled {' and '.join(each[:4])}." for each in copies.values())
     if in_conflict.mean() > _MOST_IN_CONFLICT:
         raise DataError(
-            f"{in_conflict.sum():,} of the images in {name} are there under more than one label, "
-            f"and a classifier learns one to an image. {' '.join(conflicts[:3])}"
+            f"{in_conflict.sum():,} of the images in {name} are there under more than one label. "
+            f"{' '.join(conflicts[:3])} For several to an image, list each with its tags, and give --multi-label."
         )
     for conflict in conflicts[:_CONFLICTS_NAMED]:
         _log.warning("%s It is left out.", conflict)

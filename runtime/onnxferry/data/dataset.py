@@ -14,10 +14,12 @@ from onnxferry.arrays import Flags, Indices, Pixels
 from onnxferry.data.fingerprints import Fingerprints, digest, set_fingerprint
 from onnxferry.errors import DataError
 from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.model.tasks import Answers, Task, task_of
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.parallel import chunked, map_ahead
 
 SPLITS = ("train", "validation", "test")
+MAX_TAG_CELLS = 500_000_000
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class Identities(NamedTuple):
 class Samples:
     images: NDArray[Any]
     """uint8 [N, H, W, C], or N file names."""
-    targets: Indices
+    targets: Answers
     _identities: Identities | None = None
 
     @property
@@ -46,6 +48,10 @@ class Samples:
         if self._identities is None:
             raise DataError("These samples did not come from load_data, so they have no fingerprints.")
         return self._identities
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.targets)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -73,10 +79,14 @@ class Samples:
 
     def balanced(self, count: int) -> "Samples":
         """Up to `count` samples, taken from each class in turn, so that rare ones are there."""
-        shuffled = np.random.default_rng(0).permutation(len(self))
-        by_class = shuffled[np.argsort(self.targets[shuffled], kind="stable")]
-        turn = np.arange(len(self)) - np.searchsorted(self.targets[by_class], self.targets[by_class])
+        shuffled, strata = np.random.default_rng(0).permutation(len(self)), self.task.strata(self.targets)
+        by_class = shuffled[np.argsort(strata[shuffled], kind="stable")]
+        turn = np.arange(len(self)) - np.searchsorted(strata[by_class], strata[by_class])
         return self.take(by_class[np.argsort(turn, kind="stable")[:count]])
+
+    def folds(self, count: int) -> Indices:
+        """Each image's fold for cross-validation. Copies and group mates share one."""
+        return np.unique(self.identities.families, return_inverse=True)[1] % count
 
     def batches(self, preprocessing: Preprocessing, size: int) -> Iterator[Pixels]:
         """The pixels that the runtime would feed the model, a batch at a time."""
@@ -124,9 +134,14 @@ class Dataset:
     """The images that are copies or near copies, in pairs: the first with the second, and so on."""
 
     @property
+    def task(self) -> Task:
+        return self.train.task
+
+    @property
     def summary(self) -> str:
         sizes = ", ".join(f"{len(self.split(name)):,} {name}" for name in SPLITS)
-        classes = f"{len(self.labels):,} classes ({listed(self.labels, 5)})" if self.labels[1:] else "no labels"
+        kind = "tags" if self.task.is_multi_label else "classes"
+        classes = f"{len(self.labels):,} {kind} ({listed(self.labels, 5)})" if self.labels[1:] else "no labels"
         cut = " The test split was cut from the rest." * (not self.test_is_given and len(self.test) > 0)
         return f"{self.name}: {self.layout}; {classes}; {sizes} images.{cut}"
 
@@ -152,16 +167,10 @@ class Dataset:
 
     def positions_in(self, labels: Sequence[str]) -> Indices:
         """Where each of our classes is among a model's `labels`, by name; -1 if it is not."""
-        exact = {label: index for index, label in enumerate(labels)}
-        loose: dict[str, int] = {}
-        for index, label in enumerate(labels):
-            loose[loose_name(label)] = -1 if loose_name(label) in loose else index
-        taken = {exact[name] for name in self.labels if name in exact}
-        loose = {name: index for name, index in loose.items() if index not in taken}
-        positions = [exact.get(name, loose.get(loose_name(name), -1)) for name in self.labels]
-        if self.numbered and max(positions) < 0:
-            positions = [int(name) if int(name) < len(labels) else -1 for name in self.labels]
-        return np.array(positions, np.int64)
+        positions = positions_among(self.labels, labels)
+        if self.numbered and positions.max() < 0:
+            return np.array([int(name) if int(name) < len(labels) else -1 for name in self.labels], np.int64)
+        return positions
 
     def unknown_to(self, labels: Sequence[str]) -> list[str]:
         return [name for name, at in zip(self.labels, self.positions_in(labels), strict=True) if at < 0]
@@ -174,16 +183,46 @@ class Dataset:
                 f"No class in {self.name} ({listed(self.labels)}) is one of the model's ({listed(labels)})."
             )
         if unknown := self.unknown_to(labels):
-            _log.warning("Left out the images of %s: the model has no such class.", listed(unknown))
+            what = "tags" if self.task.is_multi_label else "images of"
+            _log.warning("Left out the %s %s: the model has no such class.", what, listed(unknown))
         splits: dict[str, Any] = {}
         for name in SPLITS:
-            samples = replace(self.split(name), targets=positions[self.split(name).targets])
-            splits[name] = samples.take(samples.targets >= 0) if unknown else samples
+            targets, is_labelled = self.task.renumbered(self.split(name).targets, positions, len(labels))
+            samples = replace(self.split(name), targets=targets)
+            splits[name] = samples.take(is_labelled) if unknown else samples
         return replace(self, labels=tuple(labels), numbered=False, **splits)
 
+    def as_tags(self) -> "Dataset":
+        """With each image's class as its only tag."""
+        require_room_for_tags(self.name, len(self.split("all")), len(self.labels))
+        numbers = np.arange(len(self.labels))
+        splits: dict[str, Any] = {
+            name: replace(self.split(name), targets=self.split(name).targets[:, None] == numbers) for name in SPLITS
+        }
+        return replace(self, **splits)
+
     def _digests_by_class(self, samples: Samples) -> list[NDArray[Any]]:
-        ends = np.bincount(samples.targets, minlength=len(self.labels)).cumsum()
-        return np.split(samples.identities.fingerprints["digest"][samples.targets.argsort()], ends[:-1])
+        rows, classes = self.task.memberships(samples.targets)
+        ends = np.bincount(classes, minlength=len(self.labels)).cumsum()
+        return np.split(samples.identities.fingerprints["digest"][rows[classes.argsort()]], ends[:-1])
+
+
+def require_room_for_tags(name: str, images: int, tags: int) -> None:
+    if images * tags > MAX_TAG_CELLS:
+        raise DataError(
+            f"{name} has {images:,} images and {tags:,} tags, whose product is over the limit of {MAX_TAG_CELLS:,}."
+        )
+
+
+def positions_among(names: Sequence[str], labels: Sequence[str]) -> Indices:
+    """Where each name is among `labels`, exactly or loosely; -1 if it is not."""
+    exact = {label: index for index, label in enumerate(labels)}
+    loose: dict[str, int] = {}
+    for index, label in enumerate(labels):
+        loose[loose_name(label)] = -1 if loose_name(label) in loose else index
+    taken = {exact[name] for name in names if name in exact}
+    loose = {name: index for name, index in loose.items() if index not in taken}
+    return np.array([exact.get(name, loose.get(loose_name(name), -1)) for name in names], np.int64)
 
 
 def loose_name(label: str) -> str:

@@ -39,7 +39,9 @@ def select(
     """
     info = model.info
     require_choice("split", split or "all", [*SPLITS, "all"])
-    shared = data.positions_in(info.labels)[data.positions_in((other or model).info.labels) >= 0]
+    is_shared = data.positions_in((other or model).info.labels) >= 0
+    places = np.full(len(info.labels) + 1, -1)
+    places[data.positions_in(info.labels)[is_shared]] = 0
     data = data.relabelled(info.labels)
     everything = data.split("all")
     split_of = np.repeat(SPLITS, [len(data.split(name)) for name in SPLITS])
@@ -49,7 +51,8 @@ def select(
         seen, is_recorded = seen | seen_by_other, is_recorded and is_other_recorded
 
     name = split or ("test" if data.test_is_given else "all")
-    asked = np.isin(everything.targets, shared) & ((split_of == name) | (name == "all"))
+    _, has_shared_class = data.task.renumbered(everything.targets, places[:-1], 1)
+    asked = has_shared_class & ((split_of == name) | (name == "all"))
     if not asked.any():
         classes = "the classes that both models have" if other else "the model's classes"
         raise DataError(f"{data.name} has no {name} images of {classes}; choose another --split.")

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxferry.arrays import Flags, Indices
+from onnxferry.model.tasks import Answers, task_of
 
 TRAIN, VALIDATION, TEST = range(3)
 LEFT_OUT = -1
+
+_NO_TAG = -1
 
 _log = logging.getLogger(__name__)
 
@@ -20,13 +23,14 @@ def held_out_share(count: int) -> float:
     return min(0.2, max(0.1, 1000 / count), 6000 / count)
 
 
-def in_dominant_family(targets: Indices, family_of: Indices) -> Flags:
+def in_dominant_family(targets: Answers, family_of: Indices) -> Flags:
     """Whether an image's family is so much of its class, as a video's frames can be, that training needs it."""
-    _, cell, counts = np.unique(family_of * (targets.max() + 1) + targets, return_inverse=True, return_counts=True)
-    return np.asarray((counts[cell] > 2) & (2 * counts[cell] > np.bincount(targets)[targets]))
+    strata = task_of(targets).strata(targets)
+    _, cell, counts = np.unique(family_of * (strata.max() + 1) + strata, return_inverse=True, return_counts=True)
+    return np.asarray((counts[cell] > 2) & (2 * counts[cell] > np.bincount(strata)[strata]))
 
 
-def assign_splits(targets: Indices, given: Indices, digests: NDArray[Any], family_of: Indices) -> Indices:
+def assign_splits(targets: Answers, given: Indices, digests: NDArray[Any], family_of: Indices) -> Indices:
     """Return each image's split. Those in TRAIN feed any split that `given` lacks.
 
     The order comes from the images' digests, not from a seed or their names, so that training,
@@ -44,26 +48,31 @@ def assign_splits(targets: Indices, given: Indices, digests: NDArray[Any], famil
         _log.warning("Left out %d image(s) that have a copy, or share a group, in a later split.", leaks.sum())
         splits[leaks] = LEFT_OUT
     is_dominant = in_dominant_family(targets, family_of).tolist()
+    classes_of: list[list[int]] = [[] for _ in numbers]
+    for row, target in zip(*(each.tolist() for each in task_of(targets).memberships(targets)), strict=True):
+        classes_of[row].append(target)
+    classes_of = [classes or [_NO_TAG] for classes in classes_of]
     for split in (TEST, VALIDATION):
         if not (given == split).any() and (splits == TRAIN).any():
             so_far = splits.tolist()
             free = [rows for rows in families if all(so_far[row] == TRAIN and not is_dominant[row] for row in rows)]
             share = held_out_share(int((given == TRAIN).sum()))
-            splits[_hold_out(free, targets.tolist(), share, keep=2 if split == TEST else 1)] = split
+            splits[_hold_out(free, classes_of, share, keep=2 if split == TEST else 1)] = split
     return splits
 
 
-def _hold_out(families: list[list[int]], targets: list[int], share: float, keep: int) -> list[int]:
+def _hold_out(families: list[list[int]], classes_of: list[list[int]], share: float, keep: int) -> list[int]:
     """Take whole families until each class has its share, leaving it at least `keep` images."""
-    left = Counter(targets[row] for rows in families for row in rows)
+    left = Counter(target for rows in families for row in rows for target in classes_of[row])
     wanted = {target: max(1, round(share * count)) for target, count in left.items()}
-    # Rare classes choose first, as they have the fewest families to choose from.
+    # Rare classes choose first, as they have the fewest families to choose from. An image goes by its rarest tag.
     rarity = dict(left)
+    rarest = {row: min(classes_of[row], key=rarity.__getitem__) for rows in families for row in rows}
     taken: list[int] = []
-    for rows in sorted(families, key=lambda rows: min(rarity[targets[row]] for row in rows)):
-        if all(wanted[targets[row]] <= 0 for row in rows):
+    for rows in sorted(families, key=lambda rows: min(rarity[rarest[row]] for row in rows)):
+        if all(wanted[rarest[row]] <= 0 for row in rows):
             continue
-        counts = Counter(targets[row] for row in rows)
+        counts = Counter(target for row in rows for target in classes_of[row])
         if all(left[target] - count >= keep for target, count in counts.items()):
             taken += rows
             for target, count in counts.items():

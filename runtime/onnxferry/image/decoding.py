@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 from onnxferry.arrays import Pixels
 from onnxferry.errors import ImageError, OnnxFerryError, first_line, needs_extra
 from onnxferry.image.bit_depth import BRIGHTEST, load_eight_bit
+from onnxferry.image.frames import Frame
 from onnxferry.image.transparency import opaque
 
 SUFFIXES = frozenset(
@@ -57,7 +58,7 @@ class OpenedImage:
         return self._unread.pop()
 
 
-ImageSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels | OpenedImage
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels | OpenedImage | Frame
 
 
 def describe(source: object) -> str:
@@ -101,6 +102,8 @@ def _open(source: ImageSource, files: ExitStack) -> Image.Image:
         return source
     if isinstance(source, OpenedImage):
         return source.take()
+    if isinstance(source, Frame):
+        return source.image()
     if isinstance(source, np.ndarray):
         return from_array(source)
     if isinstance(source, str | os.PathLike):
@@ -166,6 +169,11 @@ def _open_jpeg(file: IO[bytes]) -> Image.Image:
             Image.MAX_IMAGE_PIXELS = limit
 
 
+def shrink_factor(size: tuple[int, ...], shortest_side: int) -> int:
+    is_large = size[0] * size[1] > SHRINK_ABOVE_PIXELS
+    return next((factor for factor in (8, 4, 2) if is_large and min(size) // factor >= shortest_side), 1)
+
+
 def _plain(
     image: Image.Image, shortest_side: int, white_level: int | None, pale_on_black: bool, ours: bool
 ) -> Image.Image:
@@ -173,9 +181,7 @@ def _plain(
         raise ImageError("it has no pixels")
     if max(image.size) > MAX_IMAGE_SIDE:
         raise ImageError(f"{image.width}x{image.height} is over the limit of {MAX_IMAGE_SIDE:,} pixels a side")
-    factor = 1
-    if image.width * image.height > SHRINK_ABOVE_PIXELS:
-        factor = next((f for f in (8, 4, 2) if min(image.size) // f >= shortest_side), 1)
+    factor = shrink_factor(image.size, shortest_side)
     # JPEG can shrink while it decodes, but that would alter an image that the caller opened.
     if factor > 1 and ours and image.draft(None, (image.width // factor, image.height // factor)):
         factor = 1

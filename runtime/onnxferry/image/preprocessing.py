@@ -13,15 +13,19 @@ from onnxferry.arrays import UINT8, Floats, Pixels
 from onnxferry.errors import SettingError, require_choice
 from onnxferry.image.bit_depth import FULL_RANGE
 from onnxferry.image.centring.redraw import centre, is_light_on_dark
-from onnxferry.image.decoding import ImageSource, decode
+from onnxferry.image.decoding import MAX_IMAGE_SIDE, ImageSource, decode, shrink_factor
+from onnxferry.image.frames import Frame, StripResizer
 
 Resize = Literal["stretch", "pad", "crop"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 Style = Literal["plain", "centred"]
 
+CHANNEL_ORDERS = ("rgb", "bgr")
 MAX_SIDE = 8192
 LARGEST_SMALL_SIDE = 64
 """Pictures up to this size, such as digits and thumbnails, are treated unlike photos."""
+
+_SMALL_FRAME_PIXELS = 2**17
 
 
 @dataclass(frozen=True)
@@ -76,16 +80,24 @@ class Preprocessing:
         """One input image's (height, width, channels)."""
         return (*self.size, self.channels)
 
-    def apply(self, source: ImageSource) -> Pixels:
-        """Decode and resize one image to uint8 [H, W, C]."""
+    def apply(self, source: ImageSource, channel_order: str = "rgb") -> Pixels:
+        """Decode and resize one image to uint8 [H, W, C]. `channel_order` is that of an array."""
+        if channel_order != "rgb":
+            require_choice("channel order", channel_order, CHANNEL_ORDERS)
+        mode = "L" if self.channels == 1 else "RGB"
         if isinstance(source, np.ndarray) and source.dtype == UINT8:
             pixels = source[..., None] if source.ndim == 2 else source
-            if self._needs_nothing(pixels):
-                return pixels
-        image = decode(
-            source, math.ceil(1.25 * max(self.size) / self.crop_fraction), self.white_level, self.pale_on_black
-        )
-        mode = "L" if self.channels == 1 else "RGB"
+            in_rgb = pixels[..., ::-1] if channel_order == "bgr" and pixels.ndim == 3 else pixels
+            if self._needs_nothing(in_rgb):
+                return in_rgb if in_rgb is pixels else in_rgb.copy()
+            # Four channels with no word on their order are more likely OpenCV's than not.
+            if pixels.shape[2:] == (3,) or (pixels.shape[2:] == (4,) and channel_order == "bgr"):
+                source = Frame(pixels, channel_order)
+        shortest_side = math.ceil(1.25 * max(self.size) / self.crop_fraction)
+        if isinstance(source, Frame) and self._goes_in_strips(source):
+            strips = StripResizer(source, mode, shrink_factor(source.pixels.shape[:2], shortest_side))
+            return np.asarray(self._resized(strips)).reshape(self.shape)
+        image = decode(source, shortest_side, self.white_level, self.pale_on_black)
         if image.mode != mode:
             image = image.convert(mode)
         if image.size == self.size[::-1] and self._needs_nothing(pixels := np.asarray(image).reshape(self.shape)):
@@ -105,7 +117,13 @@ class Preprocessing:
             return is_light_on_dark(pixels)
         return self.resize != "crop" or self.crop_fraction == 1
 
-    def _resized(self, image: Image.Image) -> Image.Image:
+    def _goes_in_strips(self, frame: Frame) -> bool:
+        height, width = frame.pixels.shape[:2]
+        # Pillow goes down first on a tall picture, which rounds differently.
+        is_wide = 0 < height <= width and 2 * self.size[1] <= width <= MAX_IMAGE_SIDE
+        return is_wide and height * width > _SMALL_FRAME_PIXELS and self.style == "plain" and frame.is_opaque
+
+    def _resized(self, image: Image.Image | StripResizer) -> Image.Image:
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         if self.resize == "stretch":
@@ -118,7 +136,7 @@ class Preprocessing:
         frame.paste(fitted, ((width - fitted.width) // 2, (height - fitted.height) // 2))
         return frame
 
-    def _crop_box(self, image: Image.Image) -> tuple[float, float, float, float]:
+    def _crop_box(self, image: Image.Image | StripResizer) -> tuple[float, float, float, float]:
         """The part that torchvision's Resize and CenterCrop would keep, rounded as they round."""
         height, width = self.size
         full_height, full_width = (math.floor(side / self.crop_fraction + 1e-9) for side in self.size)

@@ -40,10 +40,16 @@ def input_shapes(specs: Sequence[TensorSpec], given: Shapes, batch: int | None =
         require_shape(by_name[name], shape)
         sizes |= {free: size for free, size in zip(by_name[name].shape or (), shape, strict=False) if _is_named(free)}  # type: ignore[misc]
     rows = batch or next((given[name][0] for name in batched if name in given), 1)
-    shapes = {}
+    shapes, batch_names = {}, {axes[0] for name in batched if (axes := by_name[name].shape)} - {""}
     for spec in specs:
+        if spec.dtype is None:
+            raise SettingError(
+                f"The input {spec.name!r} is {spec}, so none can be generated: give an example in Python."
+            )
         known = list(given.get(spec.name) or [sizes.get(str(each), each) for each in spec.shape or ()])
         known[:1] = [rows] if spec.name in batched else known[:1]
+        for axis, free in enumerate(spec.shape or ()):  # A recurrent state has its batch further in.
+            known[axis] = rows if free in batch_names else known[axis]
         if any(isinstance(size, str) for size in known) or (spec.shape is None and spec.name not in given):
             example = "x".join(str(size) if isinstance(size, int) else "SIZE" for size in known or [""])
             raise SettingError(
@@ -73,9 +79,7 @@ def generated_inputs(specs: Sequence[TensorSpec], shapes: Shapes, bound: int) ->
 def _values(
     spec: TensorSpec, shape: tuple[int, ...], bound: int, length: int, random: np.random.Generator
 ) -> NDArray[Any]:
-    name, dtype = spec.name.lower(), spec.dtype
-    if dtype is None:
-        raise SettingError(f"The input {spec.name!r} is {spec}, so none can be generated.")
+    name, dtype = spec.name.lower(), str(spec.dtype)
     if dtype == "str":
         return np.full(shape, "a short text", object)
     values: Any

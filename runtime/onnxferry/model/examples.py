@@ -5,10 +5,11 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from onnxferry.arrays import with_rows
 from onnxferry.errors import SettingError, first_line
 from onnxferry.model.example_inputs import MAX_VALUES, Shapes, batched_inputs, input_shapes
 from onnxferry.model.external_file import CpuReference, ExternalFile, Feeds, VettedOnnx
@@ -43,11 +44,15 @@ def examples(onnx: VettedOnnx, given: GivenInputs, batch_sizes: Sequence[int], t
     if feeds is None:
         return {size: reference.on_generated(shapes) for size, shapes in all_shapes.items()}
     return {
-        size: reference.on_example(
-            {name: with_rows(each, size) if name in batched else each for name, each in feeds.items()}
-        )
-        for size in all_shapes
+        size: reference.on_example({name: _repeated_to(shapes[name], each) for name, each in feeds.items()})
+        for size, shapes in all_shapes.items()
     }
+
+
+def _repeated_to(shape: tuple[int, ...], tensor: NDArray[Any]) -> NDArray[Any]:
+    for axis, size in enumerate(shape):
+        tensor = tensor if tensor.shape[axis] == size else tensor.take(range(size), axis, mode="wrap")
+    return tensor
 
 
 def _read_inputs(path: Path) -> Feeds:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -39,6 +39,8 @@ class VettedOnnx:
     header: Header
     path: Path | None = None
     side_files: tuple[Path, ...] = ()
+    side_file_dates: tuple[tuple[int, int], ...] = ()
+    """They may be gigabytes, so their sizes and dates stand for them."""
 
     @classmethod
     def read(cls, source: StrPath | bytes) -> "VettedOnnx":
@@ -51,11 +53,20 @@ class VettedOnnx:
             raise ModelError(f"The model must be a path or bytes, not {type(source).__name__}.")
         content, path = read_onnx_bytes(Path(source)), Path(source).absolute()
         header = read_header(content, str(source))
-        return cls(path.name, content, header, path, tuple(_side_file(path, name) for name in header.side_files))
+        side_files = tuple(_side_file(path, name) for name in header.side_files)
+        return cls(path.name, content, header, path, side_files, _dates(side_files))
 
     @property
     def source(self) -> bytes | str:
+        if _dates(self.side_files) != self.side_file_dates:
+            raise ModelError(f"A side file of {self.name} has changed since it was opened")
         return str(self.path) if self.side_files else self.content
+
+    @property
+    def numeric_dtypes(self) -> list[np.dtype[Any]] | None:
+        """The inputs', if all are tensors of numbers."""
+        names = [spec.dtype for spec in self.header.inputs]
+        return None if {None, "str"} & set(names) else [np.dtype(name) for name in names]
 
     @property
     def size(self) -> int:
@@ -88,6 +99,8 @@ class VettedOnnx:
                 raise SettingError(f"The input {spec.name!r} must be a NumPy array, not {type(tensor).__name__}.")
             if not (tensor.dtype.kind in "OU" if spec.dtype == "str" else tensor.dtype == spec.dtype):
                 raise SettingError(f"The input {spec.name!r} is {spec}, not {tensor.dtype}.")
+            if tensor.dtype == object and not all(isinstance(each, str) for each in tensor.flat):
+                raise SettingError(f"The input {spec.name!r} is {spec}, and holds something other than str.")
             require_shape(spec, tensor.shape)
 
 
@@ -105,9 +118,9 @@ class ExternalFile(OnnxFile):
 
     @cached_property
     def digest(self) -> str:
-        """A verdict holds for one example. Side files may be gigabytes, so their dates stand for them."""
+        """A verdict holds for one example."""
         digest = hashlib.sha256(self.content)
-        dates = [(str(path), (stats := path.stat()).st_size, stats.st_mtime_ns) for path in self.onnx.side_files]
+        dates = list(zip(map(str, self.onnx.side_files), self.onnx.side_file_dates, strict=True))
         digest.update(ascii([dates, [np.shape(tensor) for tensor in self.probes()[0]]]).encode())
         return digest.hexdigest()
 
@@ -173,6 +186,10 @@ class CpuReference:
             return self.on_example(generated_inputs(specs, shapes, INTEGER_BOUNDS[-1]))
         except ModelError as error:
             raise ModelError(f"{error} They were generated: give real ones, with --inputs or as an example.") from error
+
+
+def _dates(paths: Sequence[Path]) -> tuple[tuple[int, int], ...]:
+    return tuple((stats.st_size, stats.st_mtime_ns) for stats in map(Path.stat, paths))
 
 
 def _is_finite(output: object) -> bool:

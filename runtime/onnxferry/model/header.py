@@ -1,6 +1,7 @@
 """Read what an ONNX file says of itself, and vet its graph, without the `onnx` package or a session."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -135,6 +136,16 @@ def vetted_metadata(content: bytes, name: str) -> dict[bytes, bytes]:
             "save it with its weights inside, as `torch.onnx.export(..., external_data=False)` does."
         )
     return header.metadata
+
+
+def with_output(content: bytes, name: str, shape: Sequence[int | str]) -> bytes:
+    """The model with one of its float tensors as a further output. Protobuf merges a message that is appended."""
+    addition = _model_class()()
+    tensor = addition.graph.add().output.add(name=[name.encode()]).type.add().tensor.add(element=[1])
+    dimensions = tensor.shape.add().dimension
+    for size in shape:
+        dimensions.add(size=[size]) if isinstance(size, int) else dimensions.add(name=[size.encode()])
+    return content + bytes(addition.SerializeToString())
 
 
 def _text(copies: Any) -> str:

@@ -18,6 +18,9 @@ MAX_LABELS_BYTES = 16 * 2**20
 
 _KEYS_OF_NAMES = ("id2label", "label2id", "class_to_idx", "label_names", "class_names", "labels", "classes", "names")
 _NUMBERED = re.compile(r"([0-9]{1,9})( *[:,;=\t)] *|\. +| +- +| +)(\S.*)")
+_NUMBER_LAST = re.compile(r"(.*?\S)( *[:,;=\t] *| +)([0-9]{1,9})")
+_NAMES_IN_YAML = re.compile(r"(?m)^names:((?:.*)(?:\n[ \t\]-].*)*)")
+_LIST_ITEM = re.compile(r"""- +(.+)|(["'].*["']),?""")
 _HEADER = re.compile(r"(?:class|label)?[ _]?(?:id|index|idx|number|no\.?|#)?[,;\t ]+[\w ]+", re.I)
 _WITH_SYNSET = re.compile(r"n[0-9]{8}[:,;\t ]+(\S.*)")
 
@@ -44,12 +47,13 @@ def made_distinct(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def read_labels(path: Path) -> tuple[str, ...]:
-    """Read one name a line, with or without its number or synset; or JSON that `names_in` takes."""
+    """Read one name a line, with or without its number or synset; YAML's `names`; or JSON that `names_in` takes."""
     try:
         text = read_text(path, MAX_LABELS_BYTES)
         if path.suffix.lower() == ".json":
             names = names_in(json.loads(text))
         else:
+            text = found[1] if (found := _NAMES_IN_YAML.search(text)) else text
             names = names_in_literal(text) or _from_lines(text, is_table=path.suffix.lower() in (".csv", ".tsv"))
     except (OSError, ValueError, RecursionError, csv.Error) as error:
         raise SettingError(f"Cannot read labels from {path}: {first_line(error)}.") from error
@@ -91,6 +95,10 @@ def _from_lines(text: str, is_table: bool) -> list[str]:
     lines = [line.strip() for line in text.splitlines() if line.strip(" \t,;")]
     if is_table:  # A spreadsheet pads its rows, and quotes some cells.
         lines = [line.rstrip(",;\t") for line in lines]
+    if len(lines) == 1:
+        return [name.strip(" '\"") for name in re.split("[,;\t]", lines[0].strip("[]"))]
+    if not is_table and all(items := [_LIST_ITEM.fullmatch(line) for line in lines]):
+        return [(item[1] or item[2]).strip("'\"") for item in items if item]
     for rows in (lines, lines[1:]):  # The first may be a header.
         matches = [match for row in rows if (match := _NUMBERED.fullmatch(row))]
         pairs = [(int(match[1]), _unquoted(match[3]) if is_table else match[3]) for match in matches]
@@ -100,8 +108,20 @@ def _from_lines(text: str, is_table: bool) -> list[str]:
             is_spaced, is_varied = not any(match[2].strip() for match in matches), len(names) > 0.9 * len(rows)
             if not is_spaced or (is_varied and (0 in numbers or numbers == list(range(1, len(rows) + 1)))):
                 return _in_index_order(pairs)
+    if pairs := _numbered_last(lines, False, is_table) or _numbered_last(lines[1:], True, is_table):
+        return _in_index_order(pairs)
     synsets = [match[1] for line in lines if (match := _WITH_SYNSET.fullmatch(line))]
     return synsets if len(synsets) == len(lines) else list(map(_unquoted, lines)) if is_table else lines
+
+
+def _numbered_last(rows: list[str], has_header: bool, is_table: bool) -> list[tuple[int, str]]:
+    """For `cat,2`. In `grade 1` and `Boeing 747`, the number is part of the name."""
+    matches = [match for row in rows if (match := _NUMBER_LAST.fullmatch(row))]
+    pairs = [(int(match[3]), _unquoted(match[1]) if is_table else match[1]) for match in matches]
+    numbers, is_spaced = sorted(number for number, _ in pairs), not all(match[2].strip(" ") for match in matches)
+    is_index = numbers == list(range(len(rows))) or not (is_spaced or has_header)
+    has_names = len({name for _, name in pairs if not name.isdecimal()}) > 0.9 * len(rows)
+    return pairs if len(pairs) == len(rows) > 1 and is_index and has_names and not (has_header and is_spaced) else []
 
 
 def _unquoted(cell: str) -> str:

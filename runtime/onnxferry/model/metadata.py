@@ -4,28 +4,27 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from onnxferry.errors import ModelError, first_line, require_choice
 from onnxferry.image.bit_depth import FULL_RANGE
-from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.image.preprocessing import CHANNEL_ORDERS, Preprocessing
 from onnxferry.model.labels import checked_labels
 from onnxferry.model.probes import PROBE_COUNT
-from onnxferry.model.tasks import SINGLE_LABEL, Task
+from onnxferry.model.tasks import SINGLE_LABEL, MultiLabel, Task
 from onnxferry.model.variants import PIXELS, VARIANTS, Variant
 
 METADATA_KEY = "onnxferry"
 EXTRA_KEY = "onnxferry_extra"
 """Fields that the first runtime lacks. It refuses any unknown one under the main key, and never looks here."""
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_METADATA_BYTES = 64 * 2**20
 
 
 OUTPUT_KINDS = ("logits", "probabilities", "log-probabilities")
-CHANNEL_ORDERS = ("rgb", "bgr")
-"""What an original's scores can be, and the orders in which it can take colours."""
+"""What an original's scores can be."""
 
 _EXTRA_PREPROCESSING = ("white_level", "pale_on_black")
 
@@ -78,6 +77,18 @@ class Tradeoff:
 
 
 @dataclass(frozen=True)
+class Features:
+    """The tensor that the last layer reads."""
+
+    name: str
+    width: int
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and type(self.width) is int and 0 < self.width < 2**31):
+            raise ValueError("its features are not those that an export writes")
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     export_id: str
     kind: str
@@ -94,7 +105,9 @@ class ModelInfo:
     origin: Origin | None = None
     tradeoff: Tradeoff | None = None
     """Both are None in a file from 0.1.0."""
-    task: ClassVar[Task] = SINGLE_LABEL
+    task: Task = SINGLE_LABEL
+    features: Features | None = None
+    """None if it gives no embeddings."""
 
     def __post_init__(self) -> None:
         require_choice("kind of file", self.kind, VARIANTS)
@@ -104,6 +117,8 @@ class ModelInfo:
             raise ValueError("its probe outputs do not match its labels")
         if not (1e-4 <= self.temperature <= 1e6 and math.isfinite(self.unfamiliar_below or 0)):
             raise ValueError("its calibration is out of range")
+        if isinstance(self.task, MultiLabel) and len(self.task.scales) not in (1, len(self.labels)):
+            raise ValueError("its calibration does not match its labels")
         if not all(isinstance(text, str) for text in (self.export_id, self.trained_on or "", *self.notes)):
             raise ValueError("it has a number where text belongs")
         if self.origin and not self.export_id.isalnum():  # It names a file in the run.
@@ -116,9 +131,12 @@ class ModelInfo:
     def to_entries(self) -> dict[str, str]:
         fields = asdict(self)
         extra = {key: fields["preprocessing"].pop(key) for key in _EXTRA_PREPROCESSING}
-        extra |= {"origin": fields.pop("origin"), "tradeoff": fields.pop("tradeoff")}
-        # Only a file that the first runtime would misread is closed to it.
-        version = 1 if extra["white_level"] in (None, FULL_RANGE) else FORMAT_VERSION
+        extra |= {key: fields.pop(key) for key in ("origin", "tradeoff", "features")}
+        # A file is closed only to the runtimes that would misread it.
+        version = 1 if extra["white_level"] in (None, FULL_RANGE) else 2
+        if tags := fields.pop("task"):
+            fields["tags"] = {name: np.broadcast_to(each, len(self.labels)).tolist() for name, each in tags.items()}
+            version = 3
         entries = {METADATA_KEY: {"format_version": version, **fields}, EXTRA_KEY: extra}
         return {key: json.dumps(value, separators=(",", ":")) for key, value in entries.items()}
 
@@ -128,12 +146,17 @@ class ModelInfo:
             fields = versioned_fields(entries[METADATA_KEY.encode()], FORMAT_VERSION, name)
             extra = _bounded_json(entries.get(EXTRA_KEY.encode(), b"{}"), name)
             fields["preprocessing"] |= {key: extra[key] for key in _EXTRA_PREPROCESSING if key in extra}
-            for key, record in (("origin", Origin), ("tradeoff", Tradeoff)):
+            for key, record in (("origin", Origin), ("tradeoff", Tradeoff), ("features", Features)):
                 fields[key] = record(**extra[key]) if extra.get(key) else None
             fields["preprocessing"] = Preprocessing.from_stored(fields["preprocessing"])
             if fields["validation"] is not None:
                 fields["validation"] = Measurement(**fields["validation"])
-            return cls(**fields)
+            task = (
+                MultiLabel(**{key: tuple(each) for key, each in fields.pop("tags").items()})
+                if "tags" in fields
+                else SINGLE_LABEL
+            )
+            return cls(**fields, task=task)
         except ModelError:
             raise
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

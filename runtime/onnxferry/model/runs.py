@@ -25,6 +25,7 @@ class CheckpointHeader:
     chosen_kind: str | None = None
     """The kind of file with which it was found to meet a budget."""
     is_distilled: bool = False
+    multi_label: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "CheckpointHeader | None":
@@ -42,7 +43,8 @@ class CheckpointHeader:
                 labelling = fields["settings"].get("labels or splits")
                 kind = next((each["precision"] for each in fields.get("candidates", ()) if each["is_chosen"]), None)
                 data = fields["trained_on"], fields.get("test_split"), labelling
-                return cls(identity, *data, fields["format_version"], kind, bool(fields.get("is_distilled")))
+                flags = bool(fields.get("is_distilled")), bool(fields["spec"].get("multi_label"))
+                return cls(identity, *data, fields["format_version"], kind, *flags)
         return None
 
     def made(self, info: ModelInfo) -> bool:

@@ -1,6 +1,7 @@
 """What a caller asks of the choice of device."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,8 @@ class Request:
         probe_timeout: float | None = None,
     ) -> "Request":
         """From the options that `Classifier` documents."""
+        if not isinstance(cache_dir or "", str | os.PathLike):
+            raise SettingError(f"cache_dir must be a path, not {cache_dir!r}.")
         cache = Path(cache_dir or cache_folder()).absolute()
         return cls(
             provider_names(provider),

@@ -47,12 +47,15 @@ def open_inference_routes(classifier: Classifier, workers: Workers) -> APIRouter
         scores = [
             {"name": name, "datatype": "FP32", "shape": [-1, len(labels)]} for name in ("logits", "probabilities")
         ]
+        tags = [
+            {"name": "tags", "datatype": "BOOL", "shape": [-1, len(labels)]}
+        ] * classifier.model.info.task.is_multi_label
         return {
             "name": MODEL_NAME,
             "versions": [MODEL_VERSION],
             "platform": "onnx_onnxv1",
             "inputs": [{"name": "image", "datatype": "UINT8", "shape": [-1, *shape]}],
-            "outputs": [*scores, {"name": "label", "datatype": "BYTES", "shape": [-1]}],
+            "outputs": [*scores, {"name": "label", "datatype": "BYTES", "shape": [-1]}, *tags],
         }
 
     @model.post("/infer", openapi_extra={"requestBody": {"content": {"application/json": {"example": example}}}})
@@ -70,7 +73,13 @@ def open_inference_routes(classifier: Classifier, workers: Workers) -> APIRouter
         probabilities = info.task.probabilities(logits, info.temperature)
         ran_on = {"provider": provider, "precision": precision}
         about = {"model_name": MODEL_NAME, "model_version": MODEL_VERSION, "parameters": ran_on}
-        tensors = {"logits": logits, "probabilities": probabilities, "label": labels[info.task.answers(logits)]}
+        tensors = {
+            "logits": logits,
+            "probabilities": probabilities,
+            "label": labels[info.task.log_odds(logits).argmax(1)],
+        }
+        if info.task.is_multi_label:
+            tensors["tags"] = info.task.answers(logits)
         return write_response(request, about, tensors)
 
     server.include_router(model, prefix=f"/models/{MODEL_NAME}")

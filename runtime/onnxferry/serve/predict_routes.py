@@ -87,6 +87,7 @@ def info_handler(classifier: Classifier) -> Callable[[], Awaitable[dict[str, Any
     def describe() -> dict[str, Any]:
         return {
             "labels": classifier.labels,
+            "multi_label": classifier.model.info.task.is_multi_label,
             "preprocessing": asdict(classifier.preprocessing),
             "provider": classifier.provider,
             "precision": classifier.precision,

@@ -17,6 +17,8 @@ from onnxferry.arrays import Pixels
 HEADER_LENGTH = "Inference-Header-Content-Length"
 MAX_JSON_BYTES = 16 * 2**20
 
+_DATATYPES = {"f": "FP32", "b": "BOOL", "O": "BYTES"}
+
 
 class Parameters(BaseModel):
     """The protocol lets clients add their own. Triton's that would change the data or the answer are refused."""
@@ -87,13 +89,13 @@ def read_request(
 
 
 def write_response(request: InferenceRequest, about: dict[str, Any], tensors: Mapping[str, NDArray[Any]]) -> Response:
-    """`tensors` are float32, or objects that are text."""
+    """`tensors` are float32, booleans, or objects that are text."""
     default = request.parameters.binary_data_output
     wanted: dict[str, bool | None] = {output.name: output.parameters.binary_data for output in request.outputs or ()}
     outputs, blobs = [], []
     for name, binary in (wanted or dict.fromkeys(tensors)).items():
         tensor = tensors[name]
-        output = {"name": name, "datatype": "BYTES" if tensor.dtype == object else "FP32", "shape": tensor.shape}
+        output = {"name": name, "datatype": _DATATYPES[tensor.dtype.kind], "shape": tensor.shape}
         if default if binary is None else binary:
             blobs.append(_packed(tensor))
             outputs.append(output | {"parameters": {"binary_data_size": len(blobs[-1])}})
@@ -116,5 +118,5 @@ def _flattened(data: list[Any]) -> bytes:
 
 def _packed(tensor: NDArray[Any]) -> bytes:
     if tensor.dtype != object:
-        return tensor.astype("<f4").tobytes()
+        return tensor.astype(tensor.dtype.newbyteorder("<")).tobytes()
     return b"".join(struct.pack("<I", len(text)) + text for text in (each.encode(errors="replace") for each in tensor))

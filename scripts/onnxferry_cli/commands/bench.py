@@ -6,6 +6,7 @@ import click
 
 from onnxferry_cli.options import (
     PATH,
+    NumberRange,
     data_dir_option,
     input_options,
     json_option,
@@ -47,7 +48,7 @@ from onnxferry_cli.output.text import print_json
 @click.option("--save", type=PATH, metavar="FILE", help="Keep the results, for `onnxferry results` or --baseline.")
 @click.option("--baseline", type=PATH, metavar="FILE", help="Fail if it is slower than in these saved results.")
 @click.option(
-    "--max-slowdown", type=click.FloatRange(0, 1e6), metavar="PERCENT", help="What --baseline allows.  [default: 10]"
+    "--max-slowdown", type=NumberRange(0, 1e6), metavar="PERCENT", help="What --baseline allows.  [default: 10]"
 )
 @json_option
 def command(

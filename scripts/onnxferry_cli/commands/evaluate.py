@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
-from onnxferry_cli.options import PATH, choice, data_dir_option, json_option, model_argument, runtime_options
+from onnxferry_cli.options import (
+    PATH,
+    NumberRange,
+    choice,
+    data_dir_option,
+    json_option,
+    model_argument,
+    runtime_options,
+)
 from onnxferry_cli.output.text import print_json
 
 
@@ -19,13 +27,14 @@ from onnxferry_cli.output.text import print_json
 )
 @runtime_options
 @click.option("--report", type=PATH, metavar="FILE", help="Also benchmark the model, and write an HTML report.")
+@click.option("--rows", type=PATH, metavar="FILE.csv", help="Save every image's answer.")
 @click.option("--baseline", type=PATH, metavar="OLD_MODEL", help="Compare with this model, on images unseen by both.")
 @click.option(
-    "--max-drop", type=click.FloatRange(0, 100), metavar="POINTS", help="Fail if the baseline is more accurate by more."
+    "--max-drop", type=NumberRange(0, 100), metavar="POINTS", help="Fail if the baseline is more accurate by more."
 )
 @click.option(
     "--target-precision",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=NumberRange(0, 1, min_open=True, max_open=True),
     metavar="SHARE",
     help="Find the confidence above which answers are right this often, such as 0.99.",
 )
@@ -36,6 +45,7 @@ def command(
     data_dir: Path | None,
     split: str | None,
     report: Path | None,
+    rows: Path | None,
     baseline: Path | None,
     max_drop: float | None,
     target_precision: float | None,
@@ -43,6 +53,7 @@ def command(
     **runtime: Any,
 ) -> None:
     """Measure a model's accuracy on labelled images."""
+    from onnxferry_bench.prediction_rows import check_rows_path, write_rows
     from onnxferry_bench.threshold import find_threshold
     from onnxferry_bench.workflows import evaluate_export
     from onnxferry_cli.output.console import showing_progress
@@ -50,8 +61,12 @@ def command(
 
     if max_drop is not None and baseline is None:
         raise click.UsageError("--max-drop needs --baseline.")
+    if rows:
+        check_rows_path(rows)
     with showing_progress() as progress:
         evaluation, difference = evaluate_export(model, data, data_dir, split, report, baseline, progress, **runtime)
+    if rows:
+        write_rows(evaluation, rows)
     search = find_threshold(evaluation, target_precision) if target_precision else None
     if as_json:
         further = {"baseline": difference, "target_precision": search}

@@ -4,12 +4,20 @@ from typing import Any, get_args
 import click
 
 from onnxferry.errors import needs_extra
-from onnxferry.image.preprocessing import Interpolation
-from onnxferry.model.metadata import CHANNEL_ORDERS, OUTPUT_KINDS
+from onnxferry.image.preprocessing import CHANNEL_ORDERS, Interpolation
+from onnxferry.model.metadata import OUTPUT_KINDS
 from onnxferry.model.runs import CHECKPOINT_NAME
 from onnxferry.system.ort import onnxruntime
 from onnxferry.system.terminal import quoted
-from onnxferry_cli.options import PATH, choice, data_dir_option, framing_options, gate_options, new_folder
+from onnxferry_cli.options import (
+    PATH,
+    choice,
+    data_dir_option,
+    framing_options,
+    gate_options,
+    multi_label_option,
+    new_folder,
+)
 
 
 def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> list[float] | None:
@@ -32,6 +40,7 @@ def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str 
 @click.option(
     "--channel-order", type=choice(*CHANNEL_ORDERS), help="The model's.  [default: what the file says, or rgb]"
 )
+@multi_label_option
 @framing_options
 @click.option("--channels", type=click.Choice([1, 3]), help="1 for grey, 3 for RGB.")
 @click.option("--mean", callback=_parse_numbers, metavar="LIST", help="Subtracted from RGB pixels scaled to 0..1.")
@@ -51,6 +60,7 @@ def command(
     labels: str | None,
     outputs: str | None,
     channel_order: str | None,
+    multi_label: bool,
     **preprocessing: Any,
 ) -> None:
     """Export a model to a folder of verified ONNX files.
@@ -68,7 +78,7 @@ def command(
 
     folder = out or (Path(source, "model") if Path(source, CHECKPOINT_NAME).exists() else new_folder("model"))
     given = {name: value for name, value in preprocessing.items() if value is not None}
-    options = SourceOptions(model, preprocessing=given, weights=weights)
+    options = SourceOptions(model, preprocessing=given, weights=weights, multi_label=multi_label)
     checks = {"target": target, "max_drop": max_drop, "outputs": outputs, "channel_order": channel_order}
     with showing_progress() as progress:
         result = export_source(source, folder, options, labels, data, data_dir, progress, **checks)

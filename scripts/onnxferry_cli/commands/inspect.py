@@ -7,11 +7,13 @@ import click
 from onnxferry.data.dataset import listed
 from onnxferry.model.external_file import VettedOnnx
 from onnxferry.model.folder import ExportedModel, model_path, read_model
+from onnxferry.model.metadata import ModelInfo
 from onnxferry.model.plain_onnx import is_plain_onnx
 from onnxferry.model.runs import CHECKPOINT_NAME
+from onnxferry.model.tasks import MultiLabel
 from onnxferry.model.variants import FP32
 from onnxferry.system.units import file_size
-from onnxferry_cli.options import data_dir_option, json_option
+from onnxferry_cli.options import data_dir_option, json_option, multi_label_option
 from onnxferry_cli.output.text import print_json
 
 _MOST_LABELS_SHOWN = 30
@@ -20,15 +22,16 @@ _MOST_LABELS_SHOWN = 30
 @click.command("inspect")
 @click.argument("subject", metavar="MODEL_OR_DATA")
 @data_dir_option
+@multi_label_option
 @json_option
-def command(subject: str, data_dir: Path | None, as_json: bool) -> None:
+def command(subject: str, data_dir: Path | None, multi_label: bool, as_json: bool) -> None:
     """Show a model's labels, input, files and measured accuracy, or any ONNX file's tensors and operators.
 
     For a data set, show its layout, classes and splits, with its near copies, conflicts and unreadable files.
     """
     model = Path(subject)
     if not _is_model(model):
-        _inspect_data(subject, data_dir, as_json)
+        _inspect_data(subject, data_dir, multi_label, as_json)
         return
     if is_plain_onnx(model):
         _inspect_plain(VettedOnnx.read(model), as_json)
@@ -48,7 +51,7 @@ def command(subject: str, data_dir: Path | None, as_json: bool) -> None:
     elif prepared.resize == "crop":
         framing += f", keeping {prepared.crop_fraction:.1%} of the shorter side"
     facts = [
-        ("Labels", ", ".join(labels[:_MOST_LABELS_SHOWN]) + more),
+        _labels_fact(exported.info, more),
         (
             "Input",
             f"{prepared.size[0]} high, {prepared.size[1]} wide, {'grey' if prepared.channels == 1 else 'RGB'}",
@@ -62,18 +65,26 @@ def command(subject: str, data_dir: Path | None, as_json: bool) -> None:
     show_files(exported, "")
 
 
+def _labels_fact(info: ModelInfo, more: str) -> tuple[str, str]:
+    shown = info.labels[:_MOST_LABELS_SHOWN]
+    if not isinstance(info.task, MultiLabel):
+        return "Labels", ", ".join(shown) + more
+    tags = (f"{tag} ({threshold:.0%})" for tag, threshold in zip(shown, info.task.thresholds, strict=False))
+    return "Tags (thresholds)", ", ".join(tags) + more
+
+
 def _is_model(path: Path) -> bool:
     is_file = path.suffix.lower() in (".onnx", ".safetensors")
     return is_file or (model_path(path) / FP32.file_name).exists() or (path / CHECKPOINT_NAME).exists()
 
 
-def _inspect_data(source: str, data_dir: Path | None, as_json: bool) -> None:
+def _inspect_data(source: str, data_dir: Path | None, multi_label: bool, as_json: bool) -> None:
     from onnxferry.data import load_data
     from onnxferry_cli.output.console import showing_progress
     from onnxferry_cli.output.data import describe_data, show_data
 
     with showing_progress() as progress:
-        data = load_data(source, data_dir, progress)
+        data = load_data(source, data_dir, progress, multi_label)
     if as_json:
         print_json(describe_data(data))
     else:
@@ -117,6 +128,7 @@ def _as_data(model: ExportedModel) -> dict[str, object]:
     described = [(file, asdict(file.info)) for file in model.files]
     return {
         **{name: described[0][1][name] for name in ("labels", "preprocessing", "export_id")},
+        "tags": described[0][1]["task"] or None,
         "files": [
             {"name": file.name, "bytes": len(file.content), **{name: fields[name] for name in per_file}}
             for file, fields in described

@@ -7,9 +7,10 @@ from typing import Any, TextIO
 
 import click
 
+from onnxferry.batch.embeddings import check_embeddings_path, save_embeddings
 from onnxferry.batch.job import Job
 from onnxferry.batch.predictors import Predictor
-from onnxferry.batch.rows import FORMATS, Layout, Row
+from onnxferry.batch.rows import FORMATS, Layout, Row, layout_for
 from onnxferry.model.folder import read_model
 from onnxferry.system.terminal import printable
 from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
@@ -35,6 +36,7 @@ from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
     metavar="[FOLDER]",
     help="Save what the model saw.  [default: seen]",
 )
+@click.option("--embeddings", type=PATH, metavar="FILE.npz", help="Also save each image's embedding here.")
 def command(
     model: Path,
     inputs: tuple[str, ...],
@@ -45,6 +47,7 @@ def command(
     force: bool,
     ray: str | None,
     show: Path | None,
+    embeddings: Path | None,
     **runtime: Any,
 ) -> None:
     """Label images. Each INPUT is a file, a folder or a wildcard."""
@@ -52,9 +55,12 @@ def command(
         raise click.UsageError("--resume and --force go with --out.")
     exported = read_model(model)
     format_name = format_name or ("table" if out is None else "csv" if out.suffix.lower() == ".csv" else "jsonl")
-    layout = FORMATS[format_name](exported.info.labels, top)
+    layout = layout_for(format_name, exported.info, top)
     job, stdout = Job(exported, inputs, runtime, top, ray, show, _announce, _complain), sys.stdout
     with redirect_stdout(sys.stderr):  # Ray and some providers print.
+        if embeddings:
+            check_embeddings_path(embeddings)
+            save_embeddings(exported, runtime, inputs, embeddings)
         if out is None:
             with job.rows() as rows:
                 sys.exit(1 if _print_rows(rows, layout, stdout, as_utf8=format_name == "csv") else 0)

@@ -29,7 +29,8 @@ def show_comparison(comparison: Comparison) -> None:
     relative = "Agreement is" if failure else "Speed-up and agreement are" if comparison.count else "Speed-up is"
     threads = " with as many threads" if results[0].device_description is None else " with the most threads"
     reference = f"{results[0].name} on {results[0].device}" + threads * (len(counts) > 1)
-    notes = [f"{relative} against {reference}. {machine['cpu']}, {', '.join(map(str, counts))} threads."]
+    counted = f"{', '.join(map(str, counts))} thread{'s' * (counts != [1])}"
+    notes = [f"{relative} against {reference}. {machine['cpu']}, {counted}."]
     if counts[-1] > machine["threads"]:
         notes.append(
             f"Only {machine['threads']} CPUs may be used, so rows with more threads were not checked for other load."
@@ -79,8 +80,11 @@ def _show_start_up_and_answers(comparison: Comparison) -> None:
         columns["Load"] = [readable(result.load_seconds) for result in results]
         columns["First call"] = [readable(result.first_call_seconds) for result in results]
     columns["Size"] = [file_size(result.file_bytes) for result in results]
-    columns["Nodes"] = [percent(result.node_share, 0) for result in results]
-    columns["Error"] = ["-" if each.error_against_cpu is None else f"{each.error_against_cpu:.1e}" for each in results]
+    if any(errors := [each.error_against_cpu is not None for each in results]):
+        columns["Nodes"] = [percent(result.node_share, 0) for result in results]
+        columns["Error"] = [
+            f"{each.error_against_cpu:.1e}" if has else "-" for each, has in zip(results, errors, strict=True)
+        ]
     title = "Size" if failure else "Start-up and size"
     if comparison.count:
         columns["Accuracy"] = [percent(result.accuracy) for result in results]

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from onnxferry.data import Dataset
 from onnxferry.data.dataset import SPLITS
 from onnxferry_cli.output.console import print_table
@@ -12,11 +10,11 @@ _MOST_ROWS = 100
 
 
 def describe_data(data: Dataset) -> dict[str, Any]:
-    counts = {name: np.bincount(data.split(name).targets, minlength=len(data.labels)).tolist() for name in SPLITS}
+    counts = {name: data.task.counts(data.split(name).targets, len(data.labels)).tolist() for name in SPLITS}
     names = [data.copies.name_of(row, data.name) for row in range(len(data.copies))] if data.copies else []
     return {
         **{name: getattr(data, name) for name in ("name", "layout", "labels", "image_size", "channels")},
-        "splits": {name: sum(each) for name, each in counts.items()},
+        "splits": {name: len(data.split(name)) for name in SPLITS},
         **{name: getattr(data, name) for name in ("validation_is_given", "test_is_given")},
         "classes": [
             {"label": label} | {name: counts[name][at] for name in SPLITS} for at, label in enumerate(data.labels)

@@ -77,27 +77,40 @@ def show_files(model: ExportedModel, title: str) -> None:
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    worst = evaluation.worst_class
-    scored = [score for score in evaluation.classes if score.count]
-    title = "By class"
+    worst, is_tags = evaluation.worst_class, evaluation.task.is_multi_label
+    scored, title = [score for score in evaluation.classes if score.count], "By tag" if is_tags else "By class"
     if len(scored) > _MOST_CLASSES_SHOWN:
-        scored = sorted(scored, key=lambda score: score.recall or 0)[:_MOST_CLASSES_SHOWN]
-        title = f"The {_MOST_CLASSES_SHOWN} classes with the lowest recall"
-    summary = [
-        (
-            "Accuracy" + ", not held out" * bool(evaluation.seen),
-            _with_interval(evaluation.accuracy, evaluation.interval),
-        ),
-        ("Balanced accuracy", percent(evaluation.balanced_accuracy)),
-        ("Worst class", f"{worst.label}, with a recall of {percent(worst.recall, 1)}"),
-        ("Flagged unfamiliar", percent(evaluation.unfamiliar_share, 1)),
+        scored, title = (
+            evaluation.worst_first[:_MOST_CLASSES_SHOWN],
+            f"The worst {_MOST_CLASSES_SHOWN} of {len(scored):,}",
+        )
+    mark, accuracy = ", not held out" * bool(evaluation.seen), _with_interval(evaluation.accuracy, evaluation.interval)
+    columns = {"Recall": "recall", "Precision": "precision"}
+    if is_tags:
+        columns |= {"F1": "f1", "Average precision": "average_precision"}
+        figures = [
+            (f"mAP{mark}", percent(evaluation.mean_average_precision)),
+            ("Exactly their tags", accuracy),
+            ("Worst tag", f"{worst.label}, with an F1 of {percent(worst.f1, 1)}"),
+        ]
+    else:
+        figures = [
+            (f"Accuracy{mark}", accuracy),
+            ("Balanced accuracy", percent(evaluation.balanced_accuracy)),
+            (
+                "Worst class",
+                f"{worst.label}, with a recall of {percent(worst.recall, 1)}" if evaluation.accuracy < 1 else "-",
+            ),
+            ("Flagged unfamiliar", percent(evaluation.unfamiliar_share, 1)),
+        ]
+    about = [
         ("Images", f"{evaluation.count:,} from {evaluation.data} ({evaluation.split})"),
         ("", evaluation.provenance),
         ("Ran on", f"{evaluation.provider}, {evaluation.precision}"),
     ]
-    print_table("", ("", ""), summary, left=(0, 1))
-    rows = [(s.label, f"{s.count:,}", percent(s.recall, 1), percent(s.precision, 1)) for s in scored]
-    print_table(title, ("Class", "Images", "Recall", "Precision"), rows)
+    print_table("", ("", ""), figures + about, left=(0, 1))
+    rows = [(s.label, f"{s.count:,}", *(percent(getattr(s, name), 1) for name in columns.values())) for s in scored]
+    print_table(title, ("Tag" if is_tags else "Class", "Images", *columns), rows)
 
 
 def show_difference(difference: Difference) -> None:

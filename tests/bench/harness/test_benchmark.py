@@ -50,6 +50,8 @@ class MadeUpWorker(nullcontext):
             if self.mistakes is None:
                 raise WorkerError("it would not open")
             return 2, 1
+        if method == "warm_up":
+            return 10**6
         return turn(argument / 1000) if method == "time" else np.eye(2)[(argument < self.mistakes).astype(int)]
 
 

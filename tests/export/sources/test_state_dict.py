@@ -161,3 +161,19 @@ def test_a_program_is_named_with_a_remedy_that_works(tmp_path, monkeypatch, kind
 def test_a_git_lfs_pointer_is_named(tmp_path, name):
     (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
     assert "git lfs pull" in cli("export", tmp_path / name).stderr
+
+
+def test_the_classes_that_a_script_saved_are_used_and_never_reordered(tmp_path):
+    path = tmp_path / "w.pt"
+    torch.save({"model": LeNet(3).state_dict(), "class_to_idx": {"ant": 1, "cat": 2, "dog": 0}}, path)
+    assert load_source(str(path), SourceOptions("lenet")).labels == ("dog", "ant", "cat")
+    with pytest.raises(OnnxFerryError, match="in the order 'dog', 'ant', 'cat'"):
+        load_source(str(path), SourceOptions("lenet", labels=["ant", "cat", "dog"]))
+
+
+def test_a_wrappers_own_head_is_not_dropped_unasked(tmp_path):
+    weights = {f"model.{key}": value for key, value in LeNet(10).state_dict().items()}
+    torch.save({"state_dict": weights | {"head.weight": torch.ones(3, 10)}}, tmp_path / "w.pt")
+    with pytest.raises(OnnxFerryError, match=r"the layer 'state_dict\.head\.weight'"):
+        load_source(str(tmp_path / "w.pt"), DIGITS)
+    assert len(load_source(f"{tmp_path / 'w.pt'}#state_dict.model", DIGITS).labels) == 10

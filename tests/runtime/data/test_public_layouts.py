@@ -88,8 +88,28 @@ def test_an_id_in_two_folders_is_settled_by_the_lists_name_or_refused(tmp_path):
     ids(tmp_path)
     shutil.copytree(tmp_path / "train_images", tmp_path / "masks")
     assert all("train_images" in path for path in load_data(tmp_path / "train.csv").train.images)
+    assert found(load_data((tmp_path / "train.csv").rename(tmp_path / "labels.csv"))) == EXPECTED  # Mere copies.
+    next((tmp_path / "masks").iterdir()).write_bytes(b"another")
     with pytest.raises(OnnxFerryError, match="could be those in 'masks', 'train_images'"):
-        load_data((tmp_path / "train.csv").rename(tmp_path / "labels.csv"))
+        load_data(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize("name", ["HAM_metadata.csv", "Book1.csv"])
+def test_a_list_of_any_name_labels_images_that_come_in_parts(tmp_path, name):
+    ids(tmp_path)
+    (tmp_path / "train.csv").rename(tmp_path / name)
+    first, second = (tmp_path / "train_images").rename(tmp_path / "HAM_images_part_1"), tmp_path / "HAM_images_part_2"
+    second.mkdir()
+    for path in sorted(first.iterdir())[::2]:
+        path.rename(second / path.name)
+    assert found(load_data(tmp_path)) == EXPECTED
+
+
+def test_a_file_of_pixels_alone_is_passed_over(tmp_path):
+    rows = [" ".join(map(str, np.random.default_rng(seed).integers(0, 256, 144))) for seed in range(12)]
+    (tmp_path / "train.csv").write_text("emotion,pixels\n" + "\n".join(f"{n % 2},{row}" for n, row in enumerate(rows)))
+    (tmp_path / "test.csv").write_text("pixels\n" + "\n".join(rows))
+    assert len(load_data(tmp_path).split("all")) == 12
 
 
 def test_class_folders_come_before_a_list_beside_them(tmp_path):

@@ -51,7 +51,7 @@ def _hidden_external_weights(fields, model):
     [
         (lambda fields, model: setattr(model, "ir_version", 99), "too new for this ONNX Runtime.*Upgrade"),
         (lambda fields, model: setattr(model.opset_import[0], "version", 99), "too new.*Upgrade"),
-        (lambda fields, model: fields.update(format_version=3), "format version 3.*upgrade"),
+        (lambda fields, model: fields.update(format_version=4), "format version 4.*upgrade"),
         (lambda fields, model: fields.pop("labels"), "damaged metadata"),
         (lambda fields, model: fields["labels"].pop(), "damaged metadata"),
         (lambda fields, model: model.graph.node.add(op_type="EPContext"), "compiled"),

@@ -2,8 +2,11 @@
 
 import torch
 
+from onnxferry.model.tasks import task_of
+
 
 def rarity_weights(targets: torch.Tensor) -> torch.Tensor:
-    """Halfway, on a log scale, to equal classes: a rare one is learned, and is not then seen everywhere."""
-    weights = torch.bincount(targets).clamp(min=1) ** -0.5
-    return weights / weights[targets].mean()
+    """By image. Halfway, on a log scale, to equal classes: a rare one is learned, and not then seen everywhere."""
+    strata = torch.from_numpy(task_of(targets).strata(targets.cpu().numpy())).to(targets.device)
+    weights = torch.bincount(strata)[strata] ** -0.5
+    return weights / weights.mean()

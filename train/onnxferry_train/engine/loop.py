@@ -71,10 +71,10 @@ def fit(
                 "or try another --seed, a gentler --recipe or --device cpu."
             )
         context.broadcast_buffers(module)
-        validation_loss, accuracy, balanced_accuracy = score(module, task, validation)
+        validation_loss, accuracy, merit = score(module, task, validation)
         seconds = time.perf_counter() - start
         state.history.append(Epoch(epoch + 1, loss_sum / seen, right / seen, validation_loss, accuracy, seconds))
-        state.note_best([balanced_accuracy or 0, -(validation_loss or 0)])
+        state.note_best([merit or 0, -(validation_loss or 0)])
         after_epoch(state)
 
     module.load_state_dict(state.best_weights)
@@ -89,13 +89,13 @@ def logits_of(module: nn.Module, batches: Batches) -> torch.Tensor:
 
 
 def score(module: nn.Module, task: Task, batches: Batches) -> tuple[float, float, float] | tuple[None, None, None]:
-    """Loss, accuracy and balanced accuracy, in eval mode."""
+    """Loss, accuracy and the task's figure of merit, in eval mode."""
     if not len(batches):
         return None, None, None
     logits, targets = logits_of(module, batches), batches.targets
     answers, truth = task.answers(logits).cpu().numpy(), targets.cpu().numpy()
-    counts = task.class_counts(answers, truth, logits.shape[1])
-    return task.losses(logits, targets).mean().item(), task.agreement(answers, truth), counts.balanced_accuracy
+    merit = task.merit(task.class_counts(answers, truth, logits.shape[1]))
+    return task.losses(logits, targets).mean().item(), task.agreement(answers, truth), merit
 
 
 def _has_stalled(state: TrainingState, recipe: Recipe) -> bool:

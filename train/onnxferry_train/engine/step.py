@@ -34,7 +34,7 @@ class Step:
         self._state, self._task, self._training = state, task, training
         self._recipe, self._objective = recipe, objective
         self._forward = context.wrap(state.module)
-        self._class_weights = rarity_weights(training.targets) if recipe.weights_rare_classes else None
+        self._weights = rarity_weights(training.targets) if recipe.weights_rare_classes else None
         self._is_mixed = has_fast_bf16(device) and recipe.mixed_precision
 
     def __call__(self, rows: Indices, is_augmented: bool, lr_multiplier: float) -> None:
@@ -53,11 +53,11 @@ class Step:
         else:
             losses = task.losses(logits, targets, self._recipe.label_smoothing)
         # Weighted by image, since weights inside the loss would also smooth every label towards the rare classes.
-        loss = (losses if self._class_weights is None else losses * self._class_weights[targets]).mean()
+        loss = (losses if self._weights is None else losses * self._weights[rows]).mean()
         self._state.module.zero_grad()
         loss.backward()
         for optimiser in self._state.optimisers:
             optimiser.step()
         self.totals[0] += loss.detach() * len(rows)
-        self.totals[1] += (task.answers(logits) == targets).sum()
+        self.totals[1] += task.same(task.answers(logits), targets).sum()
         self.totals[2] += len(rows)

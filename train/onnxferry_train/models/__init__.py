@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 from torch import nn
 
 from onnxferry.errors import require_choice
 from onnxferry.image.preprocessing import Preprocessing
-from onnxferry.model.tasks import SINGLE_LABEL, Task
+from onnxferry.model.tasks import Task, task_for
 from onnxferry_train.models.compact import Compact
 from onnxferry_train.models.head import give_prototypes
 from onnxferry_train.models.pretrained import LIBRARIES, find_pretrained, is_pretrained
@@ -40,7 +40,11 @@ class ModelSpec:
     options: dict[str, Any] = field(default_factory=dict)
     prototypes: int = 0
     """How many its head has, for the outlier score."""
-    task: ClassVar[Task] = SINGLE_LABEL
+    multi_label: bool = False
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.multi_label)
 
     @property
     def description(self) -> str:

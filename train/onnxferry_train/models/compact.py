@@ -1,6 +1,7 @@
 """Our model for small images: plain convolutions, which quantize well and which every NPU takes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -28,8 +29,17 @@ def layers_for(width: str, size: tuple[int, int]) -> list[Layer]:
     return layers
 
 
+def options_for(width: str, size: tuple[int, int], multi_label: bool) -> dict[str, Any]:
+    layers = layers_for(width, size)
+    # Before pooling, one place must see a whole object and have channels enough to name it.
+    return {"layers": [*layers, (2 * layers[-1][0], 3, 1)], "pools": True} if multi_label else {"layers": layers}
+
+
 class Compact(nn.Module):
-    def __init__(self, classes: int, shape: tuple[int, int, int], layers: Sequence[Layer] | None = None) -> None:
+    def __init__(
+        self, classes: int, shape: tuple[int, int, int], layers: Sequence[Layer] | None = None, pools: bool = False
+    ) -> None:
+        """With `pools`, the head sees what is anywhere in the picture, as tags need."""
         super().__init__()
         height, width, channels = shape
         self.features = nn.Sequential()
@@ -43,7 +53,10 @@ class Compact(nn.Module):
                 height, width = height // pooling[0], width // pooling[0]
             self.features.extend([nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)])
             channels = outputs
-        # No global pooling: where a mark is can be the whole of the label.
+        # Otherwise no global pooling: where a mark is can be the whole of the label.
+        if pools:
+            self.features.append(nn.MaxPool2d((height, width)))
+            height = width = 1
         self.head = nn.Linear(channels * height * width, classes)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:

@@ -90,9 +90,12 @@ class TransformersModel(PublishedModel):
     def whole_frame_preprocessing(self) -> Preprocessing:
         return self._processor.whole_frame()
 
+    def is_multi_label(self) -> bool:
+        return self._config.get("problem_type") == "multi_label_classification"
+
     def native_preprocessing(self) -> Preprocessing:
-        if self._config.get("problem_type") not in (None, "single_label_classification"):
-            raise ModelError(f"{self.name} is for {self._config['problem_type']}, not for one class to an image.")
+        if self._config.get("problem_type") == "regression":
+            raise ModelError(f"{self.name} is for {self._config['problem_type']}, not for classification.")
         return self._processor.native()
 
     def weights_address(self) -> str:

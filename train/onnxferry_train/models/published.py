@@ -40,6 +40,9 @@ class PublishedModel(ABC):
     def native_preprocessing(self) -> Preprocessing:
         """The convention with which the weights were published."""
 
+    def is_multi_label(self) -> bool:
+        return False
+
     def head(self, module: nn.Module) -> str:
         """The name of the layer that new classes replace."""
         return head_of(module)[0]

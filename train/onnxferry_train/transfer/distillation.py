@@ -56,7 +56,7 @@ class Distiller:
         weight = head.weight.detach().flatten(1)
         bias = weight.new_zeros(len(weight)) if head.bias is None else head.bias.detach()
         # What all the classes share is the teacher's outlier score, and a student gets its own.
-        self._weight, self._bias = weight - weight.mean(0), bias - bias.mean()
+        self._weight, self._bias = job.data.task.centred(weight.T).T, job.data.task.centred(bias)
         self.views, self.images = views, len(samples)
         self._validation_views = min(views, max(1, _VALIDATION_ROWS // max(1, len(job.data.validation))))
 
@@ -79,7 +79,7 @@ class Distiller:
             logits = self._scores(outputs * scale + mean) if projection else outputs
             is_original = torch.from_numpy(rows < len(self._samples)).to(logits.device)
             features = self._features[rows]
-            losses = _divergences(logits, self._scores(features), _TEMPERATURE)
+            losses = spec.task.divergences(logits / _TEMPERATURE, self._scores(features) / _TEMPERATURE)
             losses = losses + is_original * spec.task.losses(logits, training.targets[rows]) / _TEMPERATURE**2
             if projection:
                 return logits, _SCORES_BESIDE_FEATURES * losses + (outputs - (features - mean) / scale).square().mean(1)
@@ -103,8 +103,10 @@ class Distiller:
         if not len(views):
             return Fidelity(0, 0)
         logits, wanted = logits_of(module, views), self._validation_scores
-        right, was_right = ((task.answers(each) == views.targets).float().mean().item() for each in (logits, wanted))
-        return Fidelity(_divergences(logits, wanted, 1).mean().item(), was_right - right)
+        right, was_right = (
+            task.same(task.answers(each), views.targets).float().mean().item() for each in (logits, wanted)
+        )
+        return Fidelity(task.divergences(logits, wanted).mean().item(), was_right - right)
 
     @cached_property
     def _features(self) -> torch.Tensor:
@@ -140,8 +142,3 @@ def _projection(module: nn.Module, training: Views, wanted: torch.Tensor) -> nn.
     projection.weight.copy_(torch.linalg.solve(gram + ridge, (features - mean).T @ goal).T)
     projection.bias.copy_(goal.mean(0) - projection.weight @ mean)
     return projection
-
-
-def _divergences(logits: torch.Tensor, wanted: torch.Tensor, temperature: float) -> torch.Tensor:
-    logs, wanted_logs = ((each / temperature).log_softmax(1) for each in (logits, wanted))
-    return functional.kl_div(logs, wanted_logs, reduction="none", log_target=True).sum(1)

@@ -3,6 +3,7 @@
 import torch
 from torch.nn import functional
 
+from onnxferry.model.tasks import task_of
 from onnxferry_train.engine.class_weights import rarity_weights
 
 _ITERATIONS = 100
@@ -15,7 +16,7 @@ def fit_linear(
     # A few images are fitted more closely: on surfaces, what tells the classes apart is a small part of the features.
     inverse_l2 = inverse_l2 or min(50, max(10, 3000 / len(features)))
     mean, scale = features.mean(0), features.std(0, correction=0).mean().clamp(min=1e-6)
-    standard, importance = (features - mean) / scale, rarity_weights(targets)[targets]
+    standard, importance = (features - mean) / scale, rarity_weights(targets)
     weight = features.new_zeros(classes, features.shape[1], requires_grad=True)
     bias = features.new_zeros(classes, requires_grad=True)
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
@@ -23,8 +24,8 @@ def fit_linear(
 
     def step() -> torch.Tensor:
         optimiser.zero_grad()
-        losses = functional.cross_entropy(functional.linear(standard, weight, bias), targets, reduction="none")
-        loss = (losses * importance).mean() + penalty * weight.square().sum()
+        losses = task_of(targets).losses(functional.linear(standard, weight, bias), targets)
+        loss: torch.Tensor = (losses * importance).mean() + penalty * weight.square().sum()
         loss.backward()
         return loss
 

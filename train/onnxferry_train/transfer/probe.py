@@ -21,18 +21,13 @@ from onnxferry_train.transfer.linear import fit_linear
 
 MOST_IMAGES = 10_000
 """Features of no more than this many are held in memory."""
+FOLDS = 5
 
-_FOLDS = 5
 _ENOUGH_VALIDATION = 1000
 
 
 def probe_samples(data: Dataset) -> Samples:
     return data.train.balanced(MOST_IMAGES)
-
-
-def folds_of(samples: Samples) -> Indices:
-    """Each image's fold for cross-validation. Copies and group mates share one."""
-    return np.unique(samples.identities.families, return_inverse=True)[1] % _FOLDS
 
 
 def probe_batches(spec: ModelSpec, job: TrainingJob) -> tuple[Batches, Batches]:
@@ -66,7 +61,7 @@ class Probe:
         if head.bias is not None:
             head.bias.copy_(bias)
         logits = functional.linear(features, weight, head.bias)
-        loss, accuracy = task.losses(logits, targets).mean(), (task.answers(logits) == targets).float().mean()
+        loss, accuracy = task.losses(logits, targets).mean(), task.same(task.answers(logits), targets).float().mean()
         epoch = Epoch(1, loss.item(), accuracy.item(), None, None, time.perf_counter() - start)
         return cls(module, spec, job.data, training, validation, features, epoch)
 
@@ -86,7 +81,7 @@ class Probe:
         samples = probe_samples(self.data) + self.data.validation
         features = torch.cat([self.features, self._validation_features])
         targets = torch.cat([self.training.targets, self.validation.targets])
-        folds = folds_of(samples)
+        folds = samples.folds(FOLDS)
         right = np.zeros(len(samples), bool)
         for fold in np.unique(folds) if folds.any() else ():
             rest, own = folds != fold, folds == fold
@@ -101,4 +96,5 @@ class Probe:
     def _right(
         self, weight: torch.Tensor, bias: torch.Tensor | None, features: torch.Tensor, targets: torch.Tensor
     ) -> Flags:
-        return np.asarray((self.spec.task.answers(functional.linear(features, weight, bias)) == targets).cpu())
+        task = self.spec.task
+        return np.asarray(task.same(task.answers(functional.linear(features, weight, bias)), targets).cpu())

@@ -34,7 +34,7 @@ class Views(Batches):
     def __init__(self, originals: Batches, count: int, seed: int, keeps_labels: bool = False) -> None:
         vars(self).update(vars(originals))
         self.originals = originals
-        self.targets = originals.targets.repeat(count)
+        self.targets = torch.cat([originals.targets] * count)
         parts = [
             _draw(len(originals), np.random.default_rng([seed, view]), view, keeps_labels) for view in range(count)
         ]

@@ -19,7 +19,7 @@ from onnxferry.data.readers.csv_columns import (
     splits_in_paths,
 )
 from onnxferry.data.readers.image_finder import find_images
-from onnxferry.data.readers.label_lists import require_single_labels
+from onnxferry.data.readers.label_lists import JOINER, MULTI_LABEL_ADVICE, require_single_labels
 from onnxferry.data.readers.listing import Listing, listed_dataset
 from onnxferry.data.readers.split_names import is_named_for_training
 from onnxferry.data.splits import TRAIN
@@ -41,8 +41,8 @@ SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 
 _ID_TITLES = ("imageid", "imgid", "imgname", "fname", "idcode", "id", "name")
-_LOOSER_LABELS = ("diagnosis", "dx", "breed", "species", "level", "classid", "labelid", "categoryid")
-_ONES, _ZEROS = ("1", "1.0"), ("0", "0.0", "")
+_LOOSER_LABELS = ("diagnosis", "dx", "breed", "species", "level", "classid", "labelid", "categoryid", "tags")
+_ONES, _ZEROS = ("1", "1.0", "True", "TRUE", "true"), ("0", "0.0", "False", "FALSE", "false", "")
 
 Columns = dict[str, int]
 
@@ -51,10 +51,14 @@ class NoLabelsError(DataError):
     """A CSV file is not a list of labelled images."""
 
 
-def read_csv(path: Path, progress: Progress) -> Dataset:
-    listing = list_csv(path)
-    require_single_labels(str(path), listing.labels, ", ")
-    return listed_dataset(str(path), listing, progress)
+def read_csv(path: Path, progress: Progress, multi_label: bool = False) -> Dataset:
+    return dataset_of_list(path, list_csv(path, multi_label), progress, multi_label)
+
+
+def dataset_of_list(path: Path, listing: Listing, progress: Progress, multi_label: bool) -> Dataset:
+    if not multi_label:
+        require_single_labels(str(path), listing.labels, ", ")
+    return listed_dataset(str(path), listing, progress, multi_label)
 
 
 def lists_in(folder: Path) -> list[Path]:
@@ -69,44 +73,49 @@ def read_list(path: Path) -> str:
         raise DataError(f"Cannot read {path} as a CSV list: {first_line(error)}.") from error
 
 
-def list_csv(path: Path) -> Listing:
+def list_csv(path: Path, multi_label: bool = False) -> Listing:
     try:
-        return _parse(path, read_list(path))
+        return _parse(path, read_list(path), multi_label)
     except csv.Error as error:
         raise DataError(f"{path} is not a CSV file: {first_line(error)}.") from error
 
 
-def _parse(path: Path, text: str) -> Listing:
+def _parse(path: Path, text: str, multi_label: bool) -> Listing:
     separator, columns, first, header = _find_layout(path, text)
     listing, one_hot = (
         Listing("a CSV list"),
         [index for name, index in columns.items() if name not in ("path", "label")],
     )
     spellings: dict[str, tuple[str, int]] = {}
-    listed_as: dict[str, tuple[str, int]] = {}
+    row_of: dict[str, int] = {}
     others = {index: list[str]() for index in range(len(header)) if index not in columns.values()}
-    lines, names = [], []
+    lines, names = list[int](), list[str]()
     for line, row in _rows(text, separator):
         if line < first or row == header:
             continue
         cells = {name: row[index] if index < len(row) else "" for name, index in columns.items()}
         where = f"{path}, line {line}"
-        label = _marked(where, header, row, one_hot) if one_hot else cells["label"]
-        name, label = cells["path"], unicodedata.normalize("NFC", label)
-        if not label and (not is_image_name(name) or one_hot):  # A note under the table, or a picture of no class.
+        given = _marked(where, header, row, one_hot) if one_hot else [cells["label"]]
+        name, label = cells["path"], unicodedata.normalize("NFC", JOINER.join(given))
+        has_ids = multi_label and not is_image_name(names[0] if names else name)
+        if not label and not (is_image_name(name) or has_ids):  # A note under the table.
             continue
-        if not (name and label):
-            raise DataError(f"{where} has no {'label' if name else 'path'}.")
-        if "\n" in name + label or "\0" in name + label or (header and any(row[len(header) :])):
+        if not name:
+            raise DataError(f"{where} has no path.")
+        if any(mark in cell for cell in (name, *given) for mark in "\n\0") or (header and any(row[len(header) :])):
             raise DataError(f"{where} does not fit the header: look for a stray {separator!r} or quotation mark.")
-        spelling, seen_at = spellings.setdefault(loose_name(label), (label, line))
-        if spelling != label:
-            raise DataError(f"{where} has the label {label!r}, but line {seen_at} has {spelling!r}: spell it one way.")
         file = str(path.parent / name.replace("\\", "/"))
-        earlier, listed_at = listed_as.setdefault(file, (label, line))
-        if earlier != label:
-            raise DataError(f"{where} labels {name} {label!r}, but line {listed_at} labels it {earlier!r}.")
-        if listed_at == line:
+        if multi_label:
+            label += JOINER * bool(one_hot)
+        elif one_hot and not label:  # A picture of no class.
+            continue
+        else:
+            earlier = (listing.labels[row_of[file]], lines[row_of[file]]) if file in row_of else (label, line)
+            _require_one_label(where, name, label, spellings.setdefault(loose_name(label), (label, line)), earlier)
+        if file in row_of:
+            listing.labels[row_of[file]] += (JOINER + label) * multi_label
+        else:
+            row_of[file] = len(lines)
             listing.add(file, label, None)
             names.append(name.replace("\\", "/"))
             lines.append(line)
@@ -123,13 +132,25 @@ def _parse(path: Path, text: str) -> Listing:
     return listing
 
 
-def _marked(where: str, header: list[str], row: list[str], one_hot: list[int]) -> str:
+def _marked(where: str, header: list[str], row: list[str], one_hot: list[int]) -> list[str]:
     if not set(cells := [row[index] if index < len(row) else "" for index in one_hot]) <= {*_ONES, *_ZEROS}:
         raise DataError(f"{where} has something other than 0 or 1 under a class.")
-    classes = [header[index] for index, cell in zip(one_hot, cells, strict=True) if cell in _ONES]
-    if len(classes) > 1:
-        raise DataError(f"{where} has the classes {listed(classes)}, and a classifier learns one to an image.")
-    return "" if not classes or classes[0].lower() in ("unlabeled", "unlabelled") else classes[0]
+    classes = (header[index] for index, cell in zip(one_hot, cells, strict=True) if cell in _ONES)
+    return [name for name in classes if name.lower() not in ("unlabeled", "unlabelled")]
+
+
+def _require_one_label(where: str, name: str, label: str, spelt: tuple[str, int], earlier: tuple[str, int]) -> None:
+    """`spelt` and `earlier` are a label and its line: the first like `label`, and the first for this image."""
+    if not label:
+        raise DataError(f"{where} has no label. {MULTI_LABEL_ADVICE} An empty cell then means none.")
+    if JOINER in label:
+        raise DataError(f"{where} has the classes {listed(label.split(JOINER))}. {MULTI_LABEL_ADVICE}")
+    if spelt[0] != label:
+        raise DataError(f"{where} has the label {label!r}, but line {spelt[1]} has {spelt[0]!r}: spell it one way.")
+    if earlier[0] != label:
+        raise DataError(
+            f"{where} labels {name} {label!r}, but line {earlier[1]} labels it {earlier[0]!r}. {MULTI_LABEL_ADVICE}"
+        )
 
 
 def _add_splits_and_groups(

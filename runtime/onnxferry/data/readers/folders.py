@@ -69,7 +69,12 @@ def list_folder(root: Path, split: int | None = None) -> Listing:
         for path in images_under(source, read_already=class_folder.parent if folders else None):
             listing.add(path, label, source_split)
     if not listing.paths:
-        raise DataError(f"{root} holds no images. Give a folder with a sub-folder of images for each class.")
+        advice = (
+            "Unpack its zips, or give one of them"
+            if any(root.glob("*.zip"))
+            else "Give a folder with a sub-folder of images for each class"
+        )
+        raise DataError(f"{root} holds no images. {advice}.")
     return listing
 
 

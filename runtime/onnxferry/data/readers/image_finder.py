@@ -1,5 +1,6 @@
 """From the names in a list to files, where a list gives only ids, or leaves out the folder."""
 
+import filecmp
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -40,7 +41,8 @@ def _without_rivals(list_path: Path, by_folder: dict[str, dict[str, str]]) -> di
     own = {folder: found for folder, found in by_folder.items() if split is not None and split in _splits_of(folder)}
     for folders in filter(None, (own, by_folder)):
         merged = {name: path for found in folders.values() for name, path in found.items()}
-        if len(merged) < sum(map(len, folders.values())):
+        pairs = ((path, merged[name]) for found in folders.values() for name, path in found.items())
+        if not all(path == kept or filecmp.cmp(path, kept, shallow=False) for path, kept in pairs):
             raise DataError(
                 f"The images in {list_path} could be those in {listed(list(folders), 4)}: put the folder in its paths."
             )

@@ -1,4 +1,4 @@
-"""Refuse labels that are lists of classes, such as `daisy;roses`."""
+"""Labels that are lists, such as `daisy;roses`: split them into tags, or refuse them."""
 
 import re
 from collections import Counter
@@ -6,6 +6,10 @@ from collections.abc import Sequence
 
 from onnxferry.data.dataset import loose_name
 from onnxferry.errors import DataError
+
+JOINER = "\n"
+"""Between the cells of one image that come from several rows or columns. No label can hold it."""
+MULTI_LABEL_ADVICE = "For several labels to an image, give --multi-label."
 
 _LIST_SEPARATORS = r"[;|]|(?<=['\"]),"
 
@@ -22,10 +26,34 @@ def require_single_labels(name: str, labels: Sequence[str], loose_separators: st
         joins_classes = any(len(each) > 1 and each <= whole.keys() for each in loosely)
         if joins_classes or (len(set(parts)) > 1 and not is_hierarchy and any(uses[part] > 1 for part in parts)):
             raise DataError(
-                f"The label {label!r} in {name} is a list of classes, and a classifier learns one to an image. "
-                "Keep one of them or, if it is a class of its own, join the words with _ or +."
+                f"The label {label!r} in {name} is a list of classes. {MULTI_LABEL_ADVICE} "
+                "If it is a class of its own, join the words with _ or +."
             )
 
 
+def split_tags(name: str, labels: Sequence[str]) -> list[list[str]]:
+    """Each image's tags. A comma or a space may be part of a name, so it separates only on evidence."""
+    tags = {label: _pieces(label, f"{JOINER}|{_LIST_SEPARATORS}") for label in set(labels)}
+    for separator in ", ":
+        known = {tag for each in tags.values() for tag in each}
+        parts = {tag: _pieces(tag, separator) for tag in known}
+        uses = Counter(part for each in parts.values() for part in set(each))
+        is_only_way = all(JOINER not in label and len(each) < 2 for label, each in tags.items())
+        # Tags combine, so they make more lists than there are tags. The words of names do not.
+        is_evident = max(uses.values(), default=0) > 1 if separator == "," else len(uses) < len(known)
+        if not (is_only_way and is_evident):
+            parts = {tag: each if separator == "," and known >= set(each) else [tag] for tag, each in parts.items()}
+        tags = {label: [part for tag in each for part in parts[tag]] for label, each in tags.items()}
+    spellings: dict[str, str] = {}
+    for tag in sorted({tag for each in tags.values() for tag in each}):
+        if (other := spellings.setdefault(loose_name(tag), tag)) != tag:
+            raise DataError(f"{name} has both the tags {other!r} and {tag!r}: spell it one way.")
+    return [tags[label] for label in labels]
+
+
+def _pieces(label: str, separators: str) -> list[str]:
+    return [piece for part in re.split(separators, label) if (piece := part.strip(" []'\""))]
+
+
 def _parts(label: str, separators: str) -> list[str]:
-    return [loose_name(part.strip(" []'\"")) for part in re.split(separators, label) if part.strip()]
+    return list(map(loose_name, _pieces(label, separators)))

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from onnxferry.data.assembly import Unsplit, assemble
-from onnxferry.data.dataset import Dataset
+from onnxferry.data.dataset import Dataset, require_room_for_tags
 from onnxferry.data.fingerprints import FINGERPRINT, digest, set_fingerprint
 from onnxferry.data.near_copies import LARGEST_TINY_SIDE, thumbnail
+from onnxferry.data.readers.label_lists import split_tags
 from onnxferry.data.splits import TEST, TRAIN
 from onnxferry.errors import DataError, ImageError
 from onnxferry.image.bit_depth import BRIGHTEST, FULL_RANGE, white_level_of_set
 from onnxferry.image.decoding import decode
 from onnxferry.image.transparency import ON_BLACK
 from onnxferry.model.labels import MAX_CLASSES
+from onnxferry.model.tasks import Answers
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.parallel import chunked, map_ahead
 from onnxferry.system.progress import Progress
@@ -62,7 +64,7 @@ class Listing:
         self.read_as_in_version_1 = False
 
 
-def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
+def listed_dataset(name: str, listing: Listing, progress: Progress, multi_label: bool = False) -> Dataset:
     """Decode every file once, so that a bad one is named now and not in the middle of a long job."""
     good: list[int] = []
     unreadable: dict[int, str] = {}
@@ -80,17 +82,11 @@ def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
     if not good:
         raise DataError(f"None of the {len(examined):,} images in {name} can be read. {unreadable[0]}")
 
-    labels = tuple(sorted({listing.labels[row] for row in good}))
-    if len(labels) > MAX_CLASSES:
-        raise DataError(f"{name} has {len(labels):,} classes, over the limit of {MAX_CLASSES:,}.")
-    numbers = {label: number for number, label in enumerate(labels)}
-    for row, reason in unreadable.items():
-        if listing.labels[row] not in numbers:
-            raise DataError(f"No image of {listing.labels[row]!r} in {name} can be read. {reason}")
+    labels, targets = _numbered(name, listing, good, unreadable, multi_label)
     examined, splits = examined[good], [listing.splits[row] for row in good]
     unsplit = Unsplit(
         np.array(listing.paths, object)[good],
-        np.array([numbers[listing.labels[row]] for row in good], np.int64),
+        targets,
         examined["fingerprint"],
         np.array([split or TRAIN for split in splits], np.int64),
         np.array([split == TRAIN for split in splits]),
@@ -110,6 +106,27 @@ def listed_dataset(name: str, listing: Listing, progress: Progress) -> Dataset:
         layout=listing.layout,
         white_level=white_level_of_set(examined["brightest"]),
     )
+
+
+def _numbered(
+    name: str, listing: Listing, good: list[int], unreadable: dict[int, str], multi_label: bool
+) -> tuple[tuple[str, ...], Answers]:
+    """The labels, and the targets of the `good` rows."""
+    names = split_tags(name, listing.labels) if multi_label else [[label] for label in listing.labels]
+    labels = tuple(sorted({label for row in good for label in names[row]}))
+    if not 0 < len(labels) <= MAX_CLASSES:
+        raise DataError(f"{name} has {len(labels):,} classes, and may have 1 to {MAX_CLASSES:,}.")
+    numbers = {label: number for number, label in enumerate(labels)}
+    for row, reason in unreadable.items():
+        if lost := [label for label in names[row] if label not in numbers]:
+            raise DataError(f"No image of {lost[0]!r} in {name} can be read. {reason}")
+    if not multi_label:
+        return labels, np.array([numbers[listing.labels[row]] for row in good], np.int64)
+    require_room_for_tags(name, len(good), len(labels))
+    targets = np.zeros((len(good), len(labels)), bool)
+    for flags, row in zip(targets, good, strict=True):
+        flags[[numbers[label] for label in names[row]]] = True
+    return labels, targets
 
 
 def _examine(path: str) -> tuple[Any, ...] | str:

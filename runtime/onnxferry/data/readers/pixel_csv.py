@@ -63,7 +63,8 @@ def _rows(path: Path) -> Iterator[tuple[str, Pixels, int | None]]:
         (number, line) for number, line in enumerate(read_list(path).splitlines(), 1) if line.strip(f"{SEPARATORS} ")
     ]
     separator = max(SEPARATORS, key=lines[-1][1].count)
-    lines = [(number, line) for number, line in lines if separator in line]
+    if not (lines := [(number, line) for number, line in lines if separator in line]):  # Pixels alone.
+        return
     titles = [cell.strip().lower() for cell in next(csv.reader([lines[0][1]], delimiter=separator))]
     label: int | None
     split: int | None

@@ -45,6 +45,11 @@ def is_generic_name(name: str) -> bool:
     return split_named(name) is not None or bool(_words(name) and re.fullmatch(_FILLER, "".join(_words(name))))
 
 
+def is_numbered_part(name: str) -> bool:
+    """True of `images_part_1` and `batch2`."""
+    return re.search(r"(?i)(?<![a-z])(?:part|batch|shard|chunk)[ _-]?[0-9]+$", name) is not None
+
+
 def is_named_for_training(path: Path) -> bool:
     """True of `cifar_train`, `train_aug.csv` and `train/images`."""
     path = path.resolve()

@@ -105,8 +105,10 @@ def main() -> NoReturn:
     follow_parent()
     folder = Path(os.environ[JOB_VARIABLE])
     tempfile.tempdir = str(folder)  # The parent clears up, however this process ends.
+    job = pickle.loads((folder / "job").read_bytes())
+    (folder / "job").unlink()  # It holds the model, which a killed parent would leave behind.
     try:
-        result = pickle.loads((folder / "job").read_bytes())()
+        result = job()
     except ProviderError as error:
         result = error
     (folder / "result").write_bytes(pickle.dumps(result))

@@ -1,5 +1,6 @@
 """Try one candidate in this process: does it open, run on its device and give the right answers?"""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,9 +20,14 @@ from onnxferry.system.timing import best_seconds
 
 _TIMING_SECONDS = 0.03
 
+_process_using: dict[str, int] = {}
+
 
 def open_engine(candidate: Candidate, record_placement: bool = False) -> Engine:
     provider = PROVIDERS[candidate.device.provider]
+    # A driver's threads and handles stay with the parent, so a call would fail or wait for ever.
+    if not candidate.device.is_cpu and _process_using.setdefault(provider.name, os.getpid()) != os.getpid():
+        raise ProviderError("its driver was in use before this process was forked: start processes with `spawn`")
     if candidate.device.plugin_version is not None:
         plugins.register(provider)
     return provider.open(candidate, record_placement)

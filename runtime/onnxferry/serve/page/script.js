@@ -10,6 +10,7 @@ const byId = (id) => document.getElementById(id);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const element = (tag, fields) => Object.assign(document.createElement(tag), fields);
 const picture = (seen) => `data:image/png;base64,${seen}`;
+const tagged = (tags) => tags.join("; ") || "No tag";
 let current = new AbortController();
 
 function say(id, text = "") {
@@ -18,10 +19,10 @@ function say(id, text = "") {
 }
 
 async function describeModel() {
-  const { labels, preprocessing, provider, precision, explanation } = await ask("info");
+  const { labels, multi_label, preprocessing, provider, precision, explanation } = await ask("info");
   const [height, width] = preprocessing.size;
   const input = `${width} × ${height} ${preprocessing.channels === 1 ? "grey" : "colour"} images`;
-  byId("about").textContent = `${labels.length.toLocaleString()} classes, from ${input}, on ${provider} in ${precision}.`;
+  byId("about").textContent = `${labels.length.toLocaleString()} ${multi_label ? "tags" : "classes"}, from ${input}, on ${provider} in ${precision}.`;
   byId("drawing").hidden = preprocessing.channels === 3 && Math.max(height, width) > 64; // A model of photos.
   byId("explanation").textContent = explanation;
 }
@@ -47,8 +48,8 @@ function reset(status) {
   return current.signal;
 }
 
-function showAnswer(name, { predictions: [{ label, unfamiliar, top, seen }], provider, precision }) {
-  byId("label").textContent = label;
+function showAnswer(name, { predictions: [{ label, tags, unfamiliar, top, seen }], provider, precision }) {
+  byId("label").textContent = tags ? tagged(tags) : label;
   byId("unfamiliar").hidden = !unfamiliar;
   byId("top").replaceChildren(...top.map(classRow));
   byId("seen").src = picture(seen);
@@ -64,8 +65,8 @@ function classRow([label, probability]) {
 }
 
 function fillRow(row, name, answer, problem) {
-  const { label, confidence, unfamiliar, seen } = answer?.predictions[0] ?? {};
-  const verdict = problem ?? `${label}, ${percent(confidence)}${unfamiliar ? ", but unlike every class" : ""}`;
+  const { label, tags, confidence, unfamiliar, seen } = answer?.predictions[0] ?? {};
+  const verdict = problem ?? (tags ? tagged(tags) : `${label}, ${percent(confidence)}${unfamiliar ? ", but unlike every class" : ""}`);
   const text = element("div");
   text.append(element(problem ? "span" : "strong", { textContent: verdict }), element("small", { textContent: name }));
   row.className = problem ? "warning" : "";

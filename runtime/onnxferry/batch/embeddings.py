@@ -1,0 +1,48 @@
+"""Save the embeddings of many files, with their names."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnxferry import Classifier
+from onnxferry.errors import ImageError, InstallError, OutputError
+from onnxferry.image.files import expand
+from onnxferry.model.folder import ExportedModel
+from onnxferry.system.parallel import chunked
+from onnxferry.system.storage import replacing
+
+_ARRAYS = {"sources", "embeddings"}
+_FILES_AT_ONCE = 128
+
+
+def check_embeddings_path(path: Path) -> None:
+    """Refuse, before any work, to replace a file that is not of this kind."""
+    if path.exists():
+        try:
+            with np.load(path) as arrays:
+                is_ours = set(arrays) == _ARRAYS
+        except Exception:  # NumPy raises many kinds of error on a file of another kind.
+            is_ours = False
+        if not is_ours:
+            raise OutputError(f"{path} does not hold embeddings from onnxferry, so it stays: give another name.")
+
+
+def save_embeddings(model: ExportedModel, runtime: dict[str, Any], inputs: Sequence[str], path: Path) -> None:
+    """Files that cannot be read are passed over, as their rows name them."""
+    sources, parts = list[str](), []
+    with Classifier(model, **runtime) as classifier:
+        parts.append(classifier.embed([]))
+        for names in chunked(expand(inputs), _FILES_AT_ONCE):
+            try:
+                parts.append(classifier.embed(names))
+                sources += names
+            except (ImageError, InstallError):
+                for name in names:
+                    with suppress(ImageError, InstallError):
+                        parts.append(classifier.embed([name]))
+                        sources.append(name)
+    with replacing(path) as file:
+        np.savez(file, sources=np.array(sources, str), embeddings=np.concatenate(parts))
