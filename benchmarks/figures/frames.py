@@ -1,6 +1,8 @@
 """From a 1080p frame to a label, against OpenCV's `resize` and a bare ONNX Runtime call. It needs opencv-python."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -21,9 +23,9 @@ def report(bench: Workbench) -> None:
         classifier, options = Classifier(subject.model, "cpu"), onnxruntime.SessionOptions()
         options.intra_op_num_threads = usable_cpus()
         session = onnxruntime.InferenceSession(subject.model / VARIANTS[classifier.info.kind].file_name, options)
-        frame = cv2.resize(np.asarray(cv2.imread(subject.data.test.images[0])), (1920, 1080))
+        frame: Any = cv2.resize(np.asarray(cv2.imread(subject.data.test.images[0])), (1920, 1080))
         bare = partial(_bare, session, frame, classifier.preprocessing.size[::-1])
-        calls = [partial(classifier.predict, frame, channel_order="bgr")]
+        calls: list[Callable[[], object]] = [partial(classifier.predict, frame, channel_order="bgr")]
         calls += [partial(bare, method) for method in (cv2.INTER_LINEAR, cv2.INTER_AREA)]
         rounds = [[np.median(time_calls(call, 0.4)) for call in calls] for _ in range(5)]
         print_row(name, *map(readable, np.median(rounds, axis=0)))

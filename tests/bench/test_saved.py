@@ -10,6 +10,7 @@ import pytest
 from support import cli
 
 from onnxferry import OnnxFerryError
+from onnxferry.system.terminal import printable
 from onnxferry_bench.saved.baseline import MOST_ATTEMPTS, changes_since, require_same_hardware
 from onnxferry_bench.saved.file import Row, SavedRun
 
@@ -74,7 +75,7 @@ def test_names_stay_text_in_every_format(tmp_path):
     assert "<script" not in texts["markdown"] + texts["html"]
     assert r"\|\[a\](b)" in texts["markdown"]
     (found,) = csv.DictReader(io.StringIO(cli("results", tmp_path / "a.json", "--format", "csv").stdout))
-    assert found["model"] == found["cpu"] == f"'{HOSTILE}"
+    assert found["model"] == found["cpu"] == f"'{printable(HOSTILE)}"
 
 
 @pytest.mark.parametrize(

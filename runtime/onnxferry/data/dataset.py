@@ -17,8 +17,10 @@ from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.model.tasks import Answers, Task, task_of
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.parallel import chunked, map_ahead
+from onnxferry.system.storage import cache_folder
 
 SPLITS = ("train", "validation", "test")
+UNPACKED_FOLDER = "unpacked"
 MAX_TAG_CELLS = 500_000_000
 
 _log = logging.getLogger(__name__)
@@ -74,6 +76,8 @@ class Samples:
             split, place = self.identities.places[row].tolist()
             return f"{SPLITS[split]} image {place + 1:,}"
         path, root = Path(self.images[row]).absolute(), Path(data).absolute()
+        if path.is_relative_to(unpacked := cache_folder().absolute() / UNPACKED_FOLDER):
+            root = unpacked / path.relative_to(unpacked).parts[0]
         root = root if path.is_relative_to(root) else root.parent
         return (path.relative_to(root) if path.is_relative_to(root) else Path(*path.parts[-2:])).as_posix()
 

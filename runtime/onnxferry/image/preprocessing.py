@@ -36,7 +36,8 @@ class Preprocessing:
     `crop_fraction` is the share of the shorter side that `crop` keeps. `object_fraction` is the share of
     the frame that the `centred` style gives to the object. `white_level` is the value that is white in a 16-bit
     file, such as 1023 for 10 bits; with None, each picture's own brightest value tells. `pale_on_black` puts a
-    pale drawing with a transparent background on black, where it would vanish on white.
+    pale drawing with a transparent background on black, where it would vanish on white. `crop_rounds_down`
+    places a crop as transformers does, where torchvision rounds half a pixel to the even one.
     """
 
     size: tuple[int, int]
@@ -50,10 +51,11 @@ class Preprocessing:
     object_fraction: float = 20 / 28
     white_level: int | None = None
     pale_on_black: bool = True
+    crop_rounds_down: bool = False
 
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> "Preprocessing":
-        """Format version 1 lacks two fields, and its models must get the pixels that they were trained on."""
+        """Format version 1 lacks the last fields, and its models must get the pixels that they were trained on."""
         # The centred style redraws an object light on black, whatever its background.
         return cls(**{"white_level": FULL_RANGE, "pale_on_black": fields.get("style") == "centred", **fields})
 
@@ -144,7 +146,8 @@ class Preprocessing:
             full_height = full_width * image.height // image.width
         else:
             full_width = full_height * image.width // image.height
-        left, top = round((full_width - width) / 2), round((full_height - height) / 2)
+        rounded = math.floor if self.crop_rounds_down else round
+        left, top = rounded((full_width - width) / 2), rounded((full_height - height) / 2)
         return (
             left * image.width / full_width,
             top * image.height / full_height,

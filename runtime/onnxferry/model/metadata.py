@@ -26,7 +26,7 @@ MAX_METADATA_BYTES = 64 * 2**20
 OUTPUT_KINDS = ("logits", "probabilities", "log-probabilities")
 """What an original's scores can be."""
 
-_EXTRA_PREPROCESSING = ("white_level", "pale_on_black")
+_EXTRA_PREPROCESSING = ("white_level", "pale_on_black", "crop_rounds_down")
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class ModelInfo:
         extra = {key: fields["preprocessing"].pop(key) for key in _EXTRA_PREPROCESSING}
         extra |= {key: fields.pop(key) for key in ("origin", "tradeoff", "features")}
         # A file is closed only to the runtimes that would misread it.
-        version = 1 if extra["white_level"] in (None, FULL_RANGE) else 2
+        version = 1 if extra["white_level"] in (None, FULL_RANGE) and not extra["crop_rounds_down"] else 2
         if tags := fields.pop("task"):
             fields["tags"] = {name: np.broadcast_to(each, len(self.labels)).tolist() for name, each in tags.items()}
             version = 3

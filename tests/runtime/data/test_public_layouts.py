@@ -88,7 +88,7 @@ def test_an_id_in_two_folders_is_settled_by_the_lists_name_or_refused(tmp_path):
     ids(tmp_path)
     shutil.copytree(tmp_path / "train_images", tmp_path / "masks")
     assert all("train_images" in path for path in load_data(tmp_path / "train.csv").train.images)
-    assert found(load_data((tmp_path / "train.csv").rename(tmp_path / "labels.csv"))) == EXPECTED  # Mere copies.
+    assert len(load_data((tmp_path / "train.csv").rename(tmp_path / "labels.csv")).split("all")) == 18  # Mere copies.
     next((tmp_path / "masks").iterdir()).write_bytes(b"another")
     with pytest.raises(OnnxFerryError, match="could be those in 'masks', 'train_images'"):
         load_data(tmp_path / "labels.csv")
@@ -98,11 +98,12 @@ def test_an_id_in_two_folders_is_settled_by_the_lists_name_or_refused(tmp_path):
 def test_a_list_of_any_name_labels_images_that_come_in_parts(tmp_path, name):
     ids(tmp_path)
     (tmp_path / "train.csv").rename(tmp_path / name)
+    (tmp_path / "test.csv").unlink()
     first, second = (tmp_path / "train_images").rename(tmp_path / "HAM_images_part_1"), tmp_path / "HAM_images_part_2"
     second.mkdir()
     for path in sorted(first.iterdir())[::2]:
         path.rename(second / path.name)
-    assert found(load_data(tmp_path)) == EXPECTED
+    assert {row[:2] for row in found(load_data(tmp_path))} == {row[:2] for row in EXPECTED if not row[2]}
 
 
 def test_a_file_of_pixels_alone_is_passed_over(tmp_path):

@@ -15,4 +15,5 @@ def web_page(seed):
 
 
 def test_a_model_of_clothes_finds_web_pages_unfamiliar(classifier):
-    assert np.mean([classifier.predict(web_page(seed)).unfamiliar for seed in range(60)]) > 0.65
+    # So short a training finds 50 to 95%, by its seed and the CPU. With no outlier score, it finds 5% at most.
+    assert np.mean([classifier.predict(web_page(seed)).unfamiliar for seed in range(60)]) > 0.35

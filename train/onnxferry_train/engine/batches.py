@@ -25,10 +25,6 @@ class Batches:
     def __len__(self) -> int:
         return len(self.targets)
 
-    @property
-    def is_on_nvidia_gpu(self) -> bool:
-        return self._resident is not None and self._resident.is_cuda and torch.version.cuda is not None
-
     def images(self, rows: Indices) -> torch.Tensor:
         """Float [N, C, H, W] in 0..1, channels last in memory."""
         if self._resident is None:

@@ -12,7 +12,6 @@ from onnxferry.errors import OnnxFerryError
 from onnxferry.model.tasks import Task
 from onnxferry_train.checkpoint import Epoch
 from onnxferry_train.engine.batches import Batches
-from onnxferry_train.engine.captured_step import CapturedStep
 from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.engine.state import TrainingState
 from onnxferry_train.engine.step import Objective, Step
@@ -41,10 +40,7 @@ def fit(
     """Train from wherever `state` is, and leave the best epoch's weights in its module."""
     module, context, progress = state.module, job.context, job.progress
     steps = math.ceil(len(training) / recipe.batch_size)
-    # A pretrained model may branch on its data, which a graph cannot, and has enough work for a GPU anyway.
-    is_plain = recipe.frozen_share is None and objective is None and context.size == 1
-    kind = CapturedStep if is_plain and training.is_on_nvidia_gpu else Step
-    train_on = kind(state, task, training, recipe, context, objective)
+    train_on = Step(state, task, training, recipe, context, objective)
 
     while len(state.history) < recipe.epochs and not _has_stalled(state, recipe):
         epoch, start = len(state.history), time.perf_counter()

@@ -32,7 +32,7 @@ class Muon(torch.optim.Optimizer):
                 velocity.mul_(self.momentum).add_(weight.grad)
                 update = weight.grad.add(velocity, alpha=self.momentum).permute(0, 2, 3, 1)
                 change = self._change(weight, update.flatten(1))
-                weight.permute(0, 2, 3, 1).sub_(change.reshape(update.shape) * group["lr"])
+                weight.permute(0, 2, 3, 1).sub_(change.reshape(update.shape), alpha=group["lr"])
 
     def _change(self, weight: torch.Tensor, update: torch.Tensor) -> torch.Tensor:
         # Batch norm ignores the weights' scale, so holding it fixed takes the place of weight decay.

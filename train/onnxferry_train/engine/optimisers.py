@@ -21,7 +21,7 @@ def freeze_early_layers(module: nn.Module, recipe: Recipe) -> None:
 def optimisers_for(module: nn.Module, recipe: Recipe) -> list[torch.optim.Optimizer]:
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     if recipe.optimiser == "sgd":
-        return [torch.optim.SGD(parameters, recipe.learning_rate, momentum=0.9, fused=parameters[0].is_cuda)]
+        return [torch.optim.SGD(parameters, recipe.learning_rate, momentum=0.9)]
     filters = [parameter for parameter in parameters if parameter.ndim == 4] if recipe.optimiser == "muon" else []
     # A first or depthwise convolution has too few inputs for an orthogonal update to make sense.
     is_pretrained = recipe.frozen_share is not None

@@ -40,9 +40,6 @@ class Step:
     def __call__(self, rows: Indices, is_augmented: bool, lr_multiplier: float) -> None:
         for optimiser in self._state.optimisers:
             optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * lr_multiplier
-        self._update(rows, is_augmented)
-
-    def _update(self, rows: Indices, is_augmented: bool) -> None:
         training, task = self._training, self._task
         images, targets = training.images(rows), training.targets[rows]
         images = training.normalise(augment(images, self._recipe.augment if is_augmented else ()))

@@ -12,7 +12,8 @@ from onnxferry.image.preprocessing import Preprocessing
 
 PROCESSOR_NAME = "preprocessor_config.json"
 
-_SHAPES = ((480, 640), (700, 460), (300, 300))
+_SHAPES = ((480, 640), (700, 460), (300, 300), *((256, 256 + spare) for spare in range(41, 45)))
+"""The last few show how a crop's offset is rounded."""
 _MOST_DIFFERENCE = 2 / 255
 
 
@@ -44,7 +45,11 @@ class ImageProcessor:
         fractions = [getattr(self._processor, "crop_pct", None), *(min(frame.size) / side for side in sides if side)]
         framings: list[dict[str, Any]] = [
             {},
-            *({"resize": "crop", "crop_fraction": each} for each in fractions if each),
+            *(
+                {"resize": "crop", "crop_fraction": fraction, "crop_rounds_down": rounds_down}
+                for fraction in filter(None, fractions)
+                for rounds_down in (True, False)
+            ),
         ]
         for framing in framings:
             try:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from onnxferry.data.dataset import UNPACKED_FOLDER
 from onnxferry.data.fingerprints import digest
 from onnxferry.errors import DataError
 from onnxferry.system.storage import cache_folder, rename, writing_to
@@ -26,7 +27,7 @@ def unpacked(source: Path, unpack: Callable[[Path], None]) -> Path:
     """The folder that `unpack` has filled, now or before. It is there whole or not at all."""
     stats = source.stat()
     key = digest(ascii((source.resolve(), stats.st_size, stats.st_mtime_ns, stats.st_ctime_ns)).encode()).hex()
-    folder = cache_folder().absolute() / "unpacked" / key
+    folder = cache_folder().absolute() / UNPACKED_FOLDER / key
     if not folder.exists():
         partial = folder.with_name(f"{key}.{os.urandom(4).hex()}.partial")
         try:
