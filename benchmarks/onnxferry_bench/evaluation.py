@@ -14,10 +14,13 @@ from onnxferry.data.held_out import Selection, select
 from onnxferry.data.store import batch_rows
 from onnxferry.model.ranking import PrecisionCurve
 from onnxferry.model.tasks import Answers, ClassCounts, Task
+from onnxferry.system.html_table import html_table
 from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
 from onnxferry_bench.intervals import interval_of
 from onnxferry_bench.predictions import Predictions
+
+_MOST_CLASSES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,22 @@ class Evaluation:
     @cached_property
     def _counts(self) -> ClassCounts:
         return self.task.class_counts(self.predicted, self.samples.targets, len(self.labels))
+
+    def _repr_html_(self) -> str:
+        (low, high), shown = self.interval, self.worst_first[:_MOST_CLASSES_SHOWN]
+        caption = (
+            f"{self.accuracy:.1%} of {self.count:,} images right (95% interval {low:.1%} to {high:.1%}), in "
+            f"{self.precision} on {self.provider}. {self.provenance} The worst {len(shown)} of {len(self.labels):,}:"
+        )
+        rows = [
+            (
+                each.label,
+                f"{each.count:,}",
+                *("-" if share is None else f"{share:.1%}" for share in (each.recall, each.precision)),
+            )
+            for each in shown
+        ]
+        return html_table(caption, ("Label", "Images", "Recall", "Precision"), rows)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("accuracy", "count", "interval", "balanced_accuracy", "unfamiliar_share", "data", "split")

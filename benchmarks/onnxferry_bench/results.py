@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxferry.system.html_table import html_table
+from onnxferry.system.timing import readable
+from onnxferry.system.units import file_size
 from onnxferry_bench.disturbance import Round, failure, sound_rounds
 from onnxferry_bench.predictions import Predictions
 from onnxferry_bench.profile import OperatorTime
@@ -150,6 +153,25 @@ class Comparison:
         peers = [each for each in self.results if not each.ours and (also_less_accurate or not each.less_accurate)]
         peers = [each for each in peers if each.threads == (self.default or each).threads]
         return min(peers, key=lambda peer: peer.timing(batch).p50, default=None)
+
+    def _repr_html_(self) -> str:
+        def speed(result: Result, batch: int) -> str:
+            if self.timing_failure or result not in self.at(batch):
+                return "-"
+            ratio = result.speed_over(self.reference_for(result, batch), batch).ratio
+            return f"{readable(result.timing(batch).p50)} ({format_ratio(ratio)}x)"
+
+        rows = [
+            (
+                f"{result.name} on {result.device}" + ", the default" * result.default,
+                *(speed(result, batch) for batch in self.batch_sizes),
+                file_size(result.file_bytes),
+                "-" if result.accuracy is None else f"{result.accuracy:.1%}",
+            )
+            for result in self.results
+        ]
+        titles = ("", *(f"A batch of {batch:,}" for batch in self.batch_sizes), "Size", "Accuracy")
+        return html_table(self.timing_failure or "The median time of a call, with its speed-up.", titles, rows)
 
     def to_dict(self) -> dict[str, Any]:
         results = [

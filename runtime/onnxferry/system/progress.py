@@ -1,6 +1,7 @@
-"""How a long job tells its caller where it is. The libraries never print."""
+"""How a long job tells its caller where it is. The libraries never print unasked."""
 
 import logging
+import sys
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -10,6 +11,12 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 def silent(task: str, done: int, total: int) -> None:
     """The default `Progress`."""
+
+
+def print_progress(task: str, done: int, total: int) -> None:
+    """A `Progress` that rewrites one line, in a notebook or a terminal."""
+    sys.stdout.write(f"\r{task + (f' {done / total:.0%}' if total else '...'):<70}")
+    sys.stdout.flush()
 
 
 notices = logging.getLogger("onnxferry.notices")
