@@ -29,7 +29,7 @@ def logits_from(command, file, images, folder):
     return np.load(folder / "logits.npy")
 
 
-@pytest.mark.parametrize("kind", VARIANTS)
+@pytest.mark.parametrize("kind", ["fp32", "int8", "fp16", "npu"])
 def test_every_file_agrees_in_runtime_1_23(rig, model, sample, tmp_path, kind):
     file, images = (SELF_TEST_FOLDER if kind == "npu" else model) / VARIANTS[kind].file_name, sample.test.images[:200]
     oldest = logits_from([rig("oldest") / "bin" / "python"], file, images, tmp_path)
@@ -95,9 +95,8 @@ def test_quark_makes_an_xint8_file_for_one_image(rig, run, sample, tmp_path):
         for path in (file, run / "model" / "model.onnx")
     ]
     assert np.mean(chosen[0] == chosen[1]) > 0.97
-    assert (
-        logits_from([rig("oldest") / "bin" / "python"], file, sample.test.images[:200], tmp_path)
-        .argmax(axis=1)
-        .tolist()
-        == chosen[0][:200].tolist()
-    )
+    files, images = sorted(file.parent.glob("model.npu*.onnx")), sample.test.images[:200]
+    assert len(files) == 3
+    for each in files:
+        oldest = logits_from([rig("oldest") / "bin" / "python"], each, images, tmp_path)
+        np.testing.assert_array_equal(oldest.argmax(axis=1), Classifier(each, "cpu").logits(images).argmax(axis=1))
