@@ -1,6 +1,7 @@
 """`Session` against a bare ONNX Runtime call, and how often the check against a baseline is wrong."""
 
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Session
 from onnxferry.model.examples import GivenInputs, examples
-from onnxferry.model.external_file import VettedOnnx
+from onnxferry.model.external_file import Feeds, VettedOnnx
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.timing import readable, time_calls
 from onnxferry_bench.any_model import compare_any
@@ -50,15 +51,27 @@ def _overhead(scratch: Path) -> None:
         ("all-MiniLM-L6-v2, 128 tokens", encoder, GivenInputs({"input_ids": (1, 128)})),
     ):
         feeds = dict(examples(VettedOnnx.read(path), given, (), usable_cpus())[1].example)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = usable_cpus()
-        calls = (
-            partial(onnxruntime.InferenceSession(path, options).run, None, feeds),
-            partial(Session(path, "cpu", example=feeds).run, feeds),
-        )
-        medians = np.median([[np.median(time_calls(call, 0.3)) for call in calls] for _ in range(5)], axis=0)
-        benched = compare_any(path, given, provider="cpu").results[0].timing(1).p50
-        print_row(name, *map(readable, (*medians, benched)))
+        rounds = [
+            [_median_call(opener, path, feeds) for opener in (_bare, _ours)]
+            + [compare_any(path, given, provider="cpu").results[0].timing(1).p50]
+            for _ in range(5)
+        ]
+        print_row(name, *map(readable, np.median(rounds, axis=0)))
+
+
+def _median_call(opener: Callable[[Path, Feeds], Callable[[], object]], path: Path, feeds: Feeds) -> float:
+    """One session at a time, since an idle one's threads spin for a while."""
+    return float(np.median(time_calls(opener(path, feeds), 0.5)))
+
+
+def _bare(path: Path, feeds: Feeds) -> Callable[[], object]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cpus()
+    return partial(onnxruntime.InferenceSession(path, options).run, None, feeds)
+
+
+def _ours(path: Path, feeds: Feeds) -> Callable[[], object]:
+    return partial(Session(path, "cpu", example=feeds).run, feeds)
 
 
 def _baseline(scratch: Path) -> None:

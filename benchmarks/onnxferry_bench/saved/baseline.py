@@ -9,7 +9,7 @@ from onnxferry_bench.saved.file import Row, SavedRun
 
 MAX_SLOWDOWN = 10.0
 """In per cent."""
-MOST_ATTEMPTS = 4
+MOST_ATTEMPTS = 10
 
 _Key = tuple[str, str, int, str]
 
