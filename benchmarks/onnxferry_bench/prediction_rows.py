@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxferry.errors import OutputError
 from onnxferry.system.spreadsheet import csv_line
-from onnxferry.system.storage import replacing, writing_to
+from onnxferry.system.storage import replacing, require_replaceable
 from onnxferry_bench.evaluation import Evaluation
 
 _HEADER = "\N{BYTE ORDER MARK}" + csv_line(["image", "truth", "answer", "confidence", "right"])  # Excel needs the mark.
@@ -25,11 +24,9 @@ def prediction_rows(evaluation: Evaluation) -> Iterator[bytes]:
 
 
 def check_rows_path(path: Path) -> None:
-    with writing_to(path):
-        if path.exists():
-            with path.open("rb") as file:
-                if file.readline(200) != _HEADER.encode():
-                    raise OutputError(f"{path} is not a list of onnxferry's answers, so it stays: give another name.")
+    require_replaceable(
+        path, lambda file: file.readline(200) == _HEADER.encode(), "is not a list of onnxferry's answers"
+    )
 
 
 def write_rows(evaluation: Evaluation, path: Path) -> None:

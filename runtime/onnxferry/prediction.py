@@ -9,7 +9,6 @@ from onnxferry.arrays import Floats
 from onnxferry.errors import OnnxFerryError, SettingError
 from onnxferry.image.decoding import ImageSource
 from onnxferry.model.metadata import ModelInfo
-from onnxferry.system.html_table import html_table
 
 
 class Prediction:
@@ -62,6 +61,8 @@ class Prediction:
         return self._info.task.listed_probabilities(self.logits, self._info.temperature)
 
     def _repr_html_(self) -> str:
+        from onnxferry.system.html_table import html_table  # Not at the start of every app.
+
         caption = "; ".join(self.tags) or "No tag"
         rows = [(label, f"{probability:.1%}") for label, probability in self.top()]
         return html_table(caption + ", but unlike every class" * bool(self.unfamiliar), ("Label", "Probability"), rows)

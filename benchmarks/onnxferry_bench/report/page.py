@@ -12,9 +12,9 @@ from markupsafe import Markup, escape
 
 from onnxferry import Classifier
 from onnxferry.data import Dataset
-from onnxferry.errors import ModelError, OutputError
+from onnxferry.errors import ModelError
 from onnxferry.model.folder import ExportedModel
-from onnxferry.system.storage import write_whole, writing_to
+from onnxferry.system.storage import require_replaceable, write_whole
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
 from onnxferry_bench.evaluation import Evaluation
@@ -37,12 +37,7 @@ _MOST_ROWS = 10_000
 
 
 def check_report_path(path: Path) -> None:
-    """Refuse, before any work, to replace a file that is not one of our reports."""
-    with writing_to(path):
-        if path.exists():
-            with path.open("rb") as file:
-                if _MARK not in file.read(512):
-                    raise OutputError(f"{path} is not a report from onnxferry, so it stays: give another name.")
+    require_replaceable(path, lambda file: _MARK in file.read(512), "is not a report from onnxferry")
 
 
 def write_report(

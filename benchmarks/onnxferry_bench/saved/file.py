@@ -5,12 +5,12 @@ import json
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from onnxferry.errors import DataError, OutputError, first_line
-from onnxferry.system.storage import write_whole, writing_to
+from onnxferry.errors import DataError, first_line
+from onnxferry.system.storage import require_replaceable, write_whole
 from onnxferry_bench.results import Comparison
 
 FORMAT, FORMAT_VERSION = "onnxferry-bench", 1
@@ -121,12 +121,10 @@ class SavedRun:
 
 
 def check_results_path(path: Path) -> None:
-    """Refuse, before any work, to replace a file that does not hold our results."""
-    with writing_to(path):
-        if path.exists():
-            with path.open("rb") as file:
-                if (start := file.read(256)) and f'"{FORMAT}"'.encode() not in start:
-                    raise OutputError(f"{path} does not hold results from onnxferry, so it stays: give another name.")
+    def is_empty_or_ours(file: BinaryIO) -> bool:
+        return not (start := file.read(256)) or f'"{FORMAT}"'.encode() in start
+
+    require_replaceable(path, is_empty_or_ours, "does not hold results from onnxferry")
 
 
 def _own_fields(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:

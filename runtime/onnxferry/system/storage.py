@@ -3,7 +3,7 @@
 import glob
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -28,6 +28,15 @@ def writing_to(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OutputError(f"Cannot write {path}: {first_line(error)}.") from error
+
+
+def require_replaceable(path: Path, is_ours: Callable[[BinaryIO], bool], objection: str) -> None:
+    """Refuse, before any work, to replace a file that is not of the kind that is to be written."""
+    with writing_to(path):
+        if path.exists():
+            with path.open("rb") as file:
+                if not is_ours(file):
+                    raise OutputError(f"{path} {objection}, so it stays: give another name.")
 
 
 def rename(source: Path, target: Path) -> None:
