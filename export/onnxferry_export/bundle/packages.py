@@ -23,7 +23,7 @@ _CPP_LIBRARIES = ("msvcp140.dll", "msvcp140_1.dll", "vcruntime140.dll", "vcrunti
 def windows_packages(target: str, python_version: str, folder: Path) -> tuple[dict[str, bytes], str | None]:
     """Our dependencies' files, and the requirement for a package that the PC must fetch for itself."""
     for_npu = target == "ryzen-ai"
-    system = {"sys_platform": "win32", "extra": "windowsml" if for_npu else "directml"}
+    system = {"sys_platform": "win32", "platform_machine": "AMD64", "extra": "windowsml" if for_npu else "directml"}
     declared = map(Requirement, importlib.metadata.requires("onnxferry") or ())
     wanted = [str(each).partition(";")[0] for each in declared if each.marker is None or each.marker.evaluate(system)]
     # pip judges markers by this machine, so it would miss click's need of colorama.

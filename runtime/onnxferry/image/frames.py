@@ -8,15 +8,24 @@ from PIL import Image
 
 from onnxferry.arrays import Pixels
 from onnxferry.errors import ImageError
+from onnxferry.image.resampling import Box, resampled
 
-_STRIP_PIXELS = 2**16
+_STRIP_PIXELS = 2**17
 
 
 @dataclass(frozen=True)
 class Frame:
     pixels: Pixels
-    """[H, W, 3], or [H, W, 4] with alpha last. It may be any view."""
-    channel_order: str
+    """[H, W, 3], or [H, W, 4] with alpha last. It may be any view. Only `resize` takes a grey [H, W, 1]."""
+    channel_order: str = "rgb"
+
+    @property
+    def height(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def width(self) -> int:
+        return int(self.pixels.shape[1])
 
     @property
     def is_opaque(self) -> bool:
@@ -30,32 +39,23 @@ class Frame:
         mode, stored = "RGBA" if fourth == "A" else "RGB", self.channel_order.upper() + fourth
         return Image.frombytes(mode, pixels.shape[1::-1], pixels.data, "raw", stored)
 
+    def reduced(self, factor: int, mode: str) -> Image.Image:
+        """The pixels of `image().reduce(factor).convert(mode)`, for an opaque frame."""
+        reduced = Image.new(mode, (math.ceil(self.width / factor), math.ceil(self.height / factor)))
+        for rows in self._strips(factor):
+            reduced.paste(self.image(rows, keeps_alpha=False).reduce(factor), (0, rows.start // factor))
+        return reduced
 
-@dataclass(frozen=True)
-class StripResizer:
-    """Resizes an opaque frame to the very pixels that Pillow makes of its image, once that is reduced by `factor`."""
-
-    frame: Frame
-    mode: str
-    factor: int
-
-    @property
-    def height(self) -> int:
-        return math.ceil(len(self.frame.pixels) / self.factor)
-
-    @property
-    def width(self) -> int:
-        return math.ceil(len(self.frame.pixels[0]) / self.factor)
-
-    def resize(
-        self, size: tuple[int, int], resample: Image.Resampling, box: tuple[float, float, float, float] | None = None
-    ) -> Image.Image:
-        """Across first and then down, as Pillow goes."""
+    def resize(self, size: tuple[int, int], method: Image.Resampling, box: Box | None = None) -> Image.Image:
+        """For an opaque frame. It goes across first and then down, so as to round as Pillow does."""
         left, top, right, bottom = box or (0, 0, self.width, self.height)
-        narrow, step = Image.new(self.mode, (size[0], self.height)), max(1, _STRIP_PIXELS // self.width)
-        for row in range(0, self.height, step):
-            strip = self.frame.image(slice(row * self.factor, (row + step) * self.factor), keeps_alpha=False)
-            strip = strip.reduce(self.factor) if self.factor > 1 else strip
-            strip = strip if strip.mode == self.mode else strip.convert(self.mode)
-            narrow.paste(strip.resize((size[0], strip.height), resample, (left, 0, right, strip.height)), (0, row))
-        return narrow.resize(size, resample, (0, top, size[0], bottom))
+        strips = (self.pixels[rows] for rows in self._strips())
+        narrow = np.concatenate(
+            [resampled(strip, (size[0], len(strip)), method, (left, 0, right, len(strip))) for strip in strips]
+        )
+        pixels = resampled(narrow, size, method, (0, top, size[0], bottom))
+        return Image.fromarray(pixels[..., 0]) if pixels.shape[2] == 1 else Frame(pixels, self.channel_order).image()
+
+    def _strips(self, multiple: int = 1) -> list[slice]:
+        step = multiple * max(1, _STRIP_PIXELS // (multiple * self.width))
+        return [slice(top, top + step) for top in range(0, self.height, step)]

@@ -14,7 +14,8 @@ from onnxferry.errors import SettingError, require_choice
 from onnxferry.image.bit_depth import FULL_RANGE
 from onnxferry.image.centring.redraw import centre, is_light_on_dark
 from onnxferry.image.decoding import MAX_IMAGE_SIDE, ImageSource, decode, shrink_factor
-from onnxferry.image.frames import Frame, StripResizer
+from onnxferry.image.frames import Frame
+from onnxferry.image.resampling import Box
 
 Resize = Literal["stretch", "pad", "crop"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
@@ -25,7 +26,7 @@ MAX_SIDE = 8192
 LARGEST_SMALL_SIDE = 64
 """Pictures up to this size, such as digits and thumbnails, are treated unlike photos."""
 
-_SMALL_FRAME_PIXELS = 2**17
+_LARGE_PIXELS = 2**18
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,10 @@ class Preprocessing:
             if pixels.shape[2:] == (3,) or (pixels.shape[2:] == (4,) and channel_order == "bgr"):
                 source = Frame(pixels, channel_order)
         shortest_side = math.ceil(1.25 * max(self.size) / self.crop_fraction)
-        if isinstance(source, Frame) and self._goes_in_strips(source):
-            strips = StripResizer(source, mode, shrink_factor(source.pixels.shape[:2], shortest_side))
-            return np.asarray(self._resized(strips)).reshape(self.shape)
+        if isinstance(source, Frame) and self.style == "plain" and self._is_large(source) and source.is_opaque:
+            factor = shrink_factor(source.pixels.shape[:2], shortest_side)
+            picture = source if (factor, mode) == (1, "RGB") else source.reduced(factor, mode)
+            return np.asarray(self._resized(picture)).reshape(self.shape)
         image = decode(source, shortest_side, self.white_level, self.pale_on_black)
         if image.mode != mode:
             image = image.convert(mode)
@@ -119,13 +121,14 @@ class Preprocessing:
             return is_light_on_dark(pixels)
         return self.resize != "crop" or self.crop_fraction == 1
 
-    def _goes_in_strips(self, frame: Frame) -> bool:
-        height, width = frame.pixels.shape[:2]
-        # Pillow goes down first on a tall picture, which rounds differently.
-        is_wide = 0 < height <= width and 2 * self.size[1] <= width <= MAX_IMAGE_SIDE
-        return is_wide and height * width > _SMALL_FRAME_PIXELS and self.style == "plain" and frame.is_opaque
+    def _is_large(self, image: Image.Image | Frame) -> bool:
+        """Whether strips save time and memory."""
+        is_readable = max(image.width, image.height) <= MAX_IMAGE_SIDE
+        return image.width * image.height > _LARGE_PIXELS and image.width >= 2 * self.size[1] and is_readable
 
-    def _resized(self, image: Image.Image | StripResizer) -> Image.Image:
+    def _resized(self, image: Image.Image | Frame) -> Image.Image:
+        if isinstance(image, Image.Image) and self._is_large(image):
+            image = Frame(np.atleast_3d(np.asarray(image)))
         height, width = self.size
         resample = Image.Resampling[self.interpolation.upper()]
         if self.resize == "stretch":
@@ -134,11 +137,11 @@ class Preprocessing:
             return image.resize((width, height), resample, self._crop_box(image))
         scale = min(width / image.width, height / image.height)
         fitted = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))), resample)
-        frame = Image.new(image.mode, (width, height))
+        frame = Image.new(fitted.mode, (width, height))
         frame.paste(fitted, ((width - fitted.width) // 2, (height - fitted.height) // 2))
         return frame
 
-    def _crop_box(self, image: Image.Image | StripResizer) -> tuple[float, float, float, float]:
+    def _crop_box(self, image: Image.Image | Frame) -> Box:
         """The part that torchvision's Resize and CenterCrop would keep, rounded as they round."""
         height, width = self.size
         full_height, full_width = (math.floor(side / self.crop_fraction + 1e-9) for side in self.size)

@@ -1,5 +1,6 @@
 import io
 import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support import noise
 
 from onnxferry import Preprocessing
 from onnxferry.errors import ImageError, SettingError
+from onnxferry.image import resampling
 
 PIXELS = noise(1900, 2100, 4)
 PREPROCESSINGS = st.builds(
@@ -61,3 +63,15 @@ def test_an_order_that_is_unknown_or_unsaid_is_refused():
         Preprocessing((8, 8)).apply(PIXELS[:8, :8, :3], "BRG")
     with pytest.raises(ImageError):
         Preprocessing((8, 8)).apply(PIXELS[:8, :8])
+
+
+@settings(max_examples=40)
+@given(PREPROCESSINGS, st.sampled_from([np.s_[:720, :1280], np.s_[:481, :1203]]), st.booleans())
+def test_a_large_picture_is_resized_as_pillow_does(preprocessing, view, has_fast_resizer):
+    picture = Image.fromarray(PIXELS[view][..., :3])
+    with patch.object(resampling, "_has_fast_resizer", lambda: has_fast_resizer):
+        found = preprocessing.apply(picture)
+    with patch.object(Preprocessing, "_is_large", lambda *_: False):
+        difference = np.abs(found.astype(int) - preprocessing.apply(picture))
+    assert difference.max() <= has_fast_resizer
+    assert difference.mean() < 0.01
