@@ -19,12 +19,14 @@ from onnxferry_export.quantization.smoothing import smoothing_divisor
 _SCALE_PASSES = ("Relu", "LeakyRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "Flatten", "Reshape")
 _LEAST_SHARE = 0.01
 _ROUNDS_FOR_WEIGHTS = 8
+_DEPTH_SHARES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+"""How far a range may reach below zero, for its reach above. The NPU's are symmetric."""
 
 
 def equalize(model: ir.Model, images: Array, per_tensor_weights: bool = False) -> ir.Model:
     """With `per_tensor_weights`, a layer's channels share one scale too, so its weights are evened out as well."""
     found, groups = {layer.node: layer for layer in layers(model)}, channel_groups(model, _passes)
-    peaks = _peaks(model, groups, images)
+    peaks = _peaks(model, groups, images, (1,) if per_tensor_weights else _DEPTH_SHARES)
     weights, biases = ({node: getattr(layer, part) for node, layer in found.items()} for part in ("weight", "bias"))
     for index, group in [*enumerate(groups)] * (_ROUNDS_FOR_WEIGHTS if per_tensor_weights else 1):
         if per_tensor_weights:
@@ -63,18 +65,25 @@ def _passes(node: ir.Node) -> Sequence[ir.Value | None]:
     return node.inputs if node.op_type == "Add" else node.inputs[: node.op_type in _SCALE_PASSES]
 
 
-def _peaks(model: ir.Model, groups: list[Channels], images: Array) -> list[Array]:
-    """Each channel's largest magnitude. What a ReLU or a gate is about to cut off does not count."""
+def _peaks(model: ir.Model, groups: list[Channels], images: Array, depth_shares: Sequence[float]) -> list[Array]:
+    """How far each channel reaches. What a ReLU or a gate is about to cut off does not count."""
     watched = {
         name_of(value): (index, shut_below(value))
         for index, group in enumerate(groups)
         for value in group.values
         if any(user.op_type != "Relu" for user in value.consumers())
     }
-    peaks: list[Array] = [np.zeros(1)] * len(groups)
+    heights: list[Array] = [np.zeros(1)] * len(groups)
+    depths = heights.copy()
     for tensors in intermediate_tensors(model, list(watched), images) if groups else ():
         for name, (index, lowest) in watched.items():
             tensor, axes = tensors[name], (0, *range(2, tensors[name].ndim))
-            depth = -(tensor.min(axis=axes) if lowest is None else lowest)
-            peaks[index] = np.maximum(peaks[index], np.maximum(tensor.max(axis=axes), depth))
-    return peaks
+            heights[index] = np.maximum(heights[index], tensor.max(axis=axes))
+            depths[index] = np.maximum(depths[index], -tensor.min(axis=axes).clip(min=lowest))
+    return [_best_reach(height, depth, depth_shares) for height, depth in zip(heights, depths, strict=True)]
+
+
+def _best_reach(height: Array, depth: Array, depth_shares: Sequence[float]) -> Array:
+    """The channels share a zero point too. This is each one's top, for the one that leaves the finest steps."""
+    tops = {share: np.maximum(height, depth / share) for share in depth_shares}
+    return np.asarray(tops[min(tops, key=lambda share: np.log((1 + share) * tops[share] + 1e-12).sum())])

@@ -4,6 +4,7 @@ from support import noise
 from support.networks import Network
 
 from onnxferry_export.graph.layers import layers
+from onnxferry_export.graph.running import intermediate_tensors
 from onnxferry_export.quantization.equalization import equalize
 from onnxferry_export.quantization.int8_builder import Int8Builder, QuantizationConfig
 
@@ -36,3 +37,12 @@ def test_it_cuts_the_error_of_int8():
         for each in (False, True)
     )
     assert equalized < 0.6 * plain
+
+
+def test_one_channel_below_zero_does_not_cost_the_rest_half_of_their_levels():
+    network = Network((12, 12)).add("Conv", np.ones((16, 1, 1, 1)), np.array([-2.0] + [0.0] * 15)).add("LeakyRelu")
+    network.conv(16, pad=1, group=16).add("Relu").linear(4).finish()
+    equalize(network.model, network.images)
+    name = layers(network.model)[0].node.outputs[0].name
+    tensor = next(intermediate_tensors(network.model, [name], network.images))[name]
+    assert np.ptp(tensor[:, 1:], axis=(0, 2, 3)).min() > 0.85 * np.ptp(tensor)
