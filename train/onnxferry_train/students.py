@@ -92,7 +92,9 @@ def student_recipe(
     """The recipe, and how many of the `views` of each image it uses."""
     if is_pretrained(spec.name):
         area = np.prod(spec.preprocessing.size) / 224**2
-        length = training_length(options.recipe, job.context.device)
+        # The NPU has one kind of student, so no time goes on trials.
+        is_alone = options.target == "ryzen-ai"
+        length = _LENGTHS[options.recipe] if is_alone else training_length(options.recipe, job.context.device)
         shown = length * _BACKBONES.get(spec.name, _ANY_OTHER).images_at_224 / area
         passes = min(shown / images, _MOST_EPOCHS * views) * (_TRIAL_SHARE if is_trial else 1)
         epochs = int(np.ceil(passes / views))

@@ -58,27 +58,29 @@ class Distiller:
         # What all the classes share is the teacher's outlier score, and a student gets its own.
         self._weight, self._bias = job.data.task.centred(weight.T).T, job.data.task.centred(bias)
         self.views, self.images = views, len(samples)
+        self._known = weight[:0] if teacher.features is None else teacher.features
         self._validation_views = min(views, max(1, _VALIDATION_ROWS // max(1, len(job.data.validation))))
 
     def prepare(self) -> None:
-        """Run the teacher now, and not when the first student needs it."""
-        _ = self._features
+        """Run the teacher now on half of the views, and not when the first student needs them."""
+        self._features(max(1, self.views // 2))
 
     def distil(self, module: nn.Module, spec: ModelSpec, recipe: Recipe, views: int, title: str) -> list[Epoch]:
         """Train `module` in place, on that many views of each image. `title` is for the progress bar."""
         job, (name, head) = self._job, head_of(module)
         training = Views(job.batches(self._samples, spec.preprocessing), views, job.seed)
-        mean, scale = self._features.mean(0), self._features.std(0, correction=0).mean().clamp(min=1e-6)
+        wanted = self._features(views)
+        mean, scale = wanted.mean(0), wanted.std(0, correction=0).mean().clamp(min=1e-6)
         # A pretrained student learns far more from the features. Its head is then the teacher's, behind a projection.
         projection = None
         if is_pretrained(spec.name) and isinstance(head, nn.Linear):
-            projection = _projection(module, training, (self._features[:_ROWS_FOR_RIDGE] - mean) / scale)
+            projection = _projection(module, training, (wanted[:_ROWS_FOR_RIDGE] - mean) / scale)
             module.set_submodule(name, projection)
 
         def objective(outputs: torch.Tensor, rows: Indices) -> tuple[torch.Tensor, torch.Tensor]:
             logits = self._scores(outputs * scale + mean) if projection else outputs
             is_original = torch.from_numpy(rows < len(self._samples)).to(logits.device)
-            features = self._features[rows]
+            features = wanted[rows]
             losses = spec.task.divergences(logits / _TEMPERATURE, self._scores(features) / _TEMPERATURE)
             losses = losses + is_original * spec.task.losses(logits, training.targets[rows]) / _TEMPERATURE**2
             if projection:
@@ -108,13 +110,14 @@ class Distiller:
         )
         return Fidelity(task.divergences(logits, wanted).mean().item(), was_right - right)
 
-    @cached_property
-    def _features(self) -> torch.Tensor:
-        teacher, job = self._teacher, self._job
-        known = [] if teacher.features is None else [teacher.features]
-        views = Views(job.batches(self._samples, teacher.preprocessing), self.views, job.seed)
-        rest = reported(views, job.progress, "Running the teacher", start=sum(map(len, known)))
-        return torch.cat([*known, features_of(teacher.module, rest)])
+    def _features(self, count: int) -> torch.Tensor:
+        """The teacher's, for that many views of each image. None is computed twice."""
+        teacher, job, rows = self._teacher, self._job, count * self.images
+        if rows > len(self._known):
+            views = Views(job.batches(self._samples, teacher.preprocessing), count, job.seed)
+            rest = reported(views, job.progress, "Running the teacher", start=len(self._known))
+            self._known = torch.cat([self._known, features_of(teacher.module, rest)])
+        return self._known[:rows]
 
     @cached_property
     def _validation_scores(self) -> torch.Tensor:
