@@ -72,9 +72,8 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
     """Add the outlier score, and then measure the weights as they will be saved."""
     checkpoint = fitted.checkpoint
     module, spec = job.on_device(checkpoint.module), checkpoint.spec
-    if spec.multi_label:
-        pass  # The score would move every tag's probability.
-    elif is_pretrained(spec.name) and isinstance(head_of(module)[1], nn.Linear) and not is_for_npu:
+    outlier_score &= not spec.multi_label  # It would move every tag's probability.
+    if outlier_score and is_pretrained(spec.name) and isinstance(head_of(module)[1], nn.Linear) and not is_for_npu:
         features = fitted.features
         if features is None:
             features = features_of(module, reported(fitted.training, job.progress))

@@ -3,31 +3,23 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from onnxferry import Classifier
-from onnxferry.errors import ImageError, InstallError, OutputError
+from onnxferry.errors import ImageError, InstallError
 from onnxferry.image.files import expand
 from onnxferry.model.folder import ExportedModel
 from onnxferry.system.parallel import chunked
-from onnxferry.system.storage import replacing
+from onnxferry.system.storage import replacing, require_replaceable
 
 _ARRAYS = {"sources", "embeddings"}
 _FILES_AT_ONCE = 128
 
 
 def check_embeddings_path(path: Path) -> None:
-    """Refuse, before any work, to replace a file that is not of this kind."""
-    if path.exists():
-        try:
-            with np.load(path) as arrays:
-                is_ours = set(arrays) == _ARRAYS
-        except Exception:  # NumPy raises many kinds of error on a file of another kind.
-            is_ours = False
-        if not is_ours:
-            raise OutputError(f"{path} does not hold embeddings from onnxferry, so it stays: give another name.")
+    require_replaceable(path, _holds_embeddings, "does not hold embeddings from onnxferry")
 
 
 def save_embeddings(model: ExportedModel, runtime: dict[str, Any], inputs: Sequence[str], path: Path) -> None:
@@ -46,3 +38,10 @@ def save_embeddings(model: ExportedModel, runtime: dict[str, Any], inputs: Seque
                         sources.append(name)
     with replacing(path) as file:
         np.savez(file, sources=np.array(sources, str), embeddings=np.concatenate(parts))
+
+
+def _holds_embeddings(file: BinaryIO) -> bool:
+    try:
+        return set(np.load(file)) == _ARRAYS
+    except Exception:  # NumPy raises many kinds of error on a file of another kind.
+        return False
