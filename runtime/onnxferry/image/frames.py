@@ -8,7 +8,7 @@ from PIL import Image
 
 from onnxferry.arrays import Pixels
 from onnxferry.errors import ImageError
-from onnxferry.image.resampling import Box, resampled
+from onnxferry.image.resampling import Box, packed, resampled, span_read
 
 _STRIP_PIXELS = 2**17
 
@@ -29,10 +29,13 @@ class Frame:
 
     @property
     def is_opaque(self) -> bool:
-        return self.pixels.shape[2] == 3 or bool(self.pixels[..., 3].min(initial=255) == 255)
+        if self.pixels.shape[2] == 3:
+            return True
+        # Alpha is a pixel's top byte, and whole words are several times as fast to search.
+        return all(packed(self.pixels[rows]).view("<u4").min() >= 255 << 24 for rows in self._strips())
 
     def image(self, rows: slice = slice(None), keeps_alpha: bool = True) -> Image.Image:
-        pixels = np.ascontiguousarray(self.pixels[rows])
+        pixels = packed(self.pixels[rows])
         if not pixels.size:
             raise ImageError("it has no pixels")
         fourth = ("A" if keeps_alpha else "X") * (pixels.shape[2] == 4)
@@ -49,7 +52,10 @@ class Frame:
     def resize(self, size: tuple[int, int], method: Image.Resampling, box: Box | None = None) -> Image.Image:
         """For an opaque frame. It goes across first and then down, so as to round as Pillow does."""
         left, top, right, bottom = box or (0, 0, self.width, self.height)
-        strips = (self.pixels[rows] for rows in self._strips())
+        across, left, right = span_read(left, right, size[0], self.width, method)
+        down, top, bottom = span_read(top, bottom, size[1], self.height, method)
+        part = Frame(self.pixels[down, across])
+        strips = (part.pixels[rows] for rows in part._strips())
         narrow = np.concatenate(
             [resampled(strip, (size[0], len(strip)), method, (left, 0, right, len(strip))) for strip in strips]
         )

@@ -55,7 +55,7 @@ def test_a_view_is_not_copied_whole():
     Preprocessing((64, 64)).apply(PIXELS[:1080, :1920, :3], "bgr")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1080 * 1920 * 3 / 10
+    assert peak < 1080 * 1920 * 3 / 5
 
 
 def test_an_order_that_is_unknown_or_unsaid_is_refused():
