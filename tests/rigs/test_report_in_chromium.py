@@ -18,6 +18,8 @@ def test_the_report_fits_and_needs_nothing_else(
         assert page.evaluate("document.images.length") <= 220
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("getComputedStyle(document.body).backgroundColor").startswith(f"rgb({background},")
+        assert "directml:1" in page.inner_text("#verdict")
+        assert "directml:1 is Radeon(TM) 890M Graphics." in page.inner_text("#speed")
         assert page.locator("script").count() == 0
         assert page.locator("#classes tr").count() == classes + 1
         assert "<script>document.title='run'</script>" in page.locator("#classes").inner_text()

@@ -91,13 +91,14 @@ def file_server(folder):
 
 
 def synthetic_report(folder, classifier, sample, classes):
-    """A report about made-up answers, with hostile and long names for its classes and files."""
+    """A report about made-up answers and accelerators, with hostile and long names for its classes and files."""
     from dataclasses import replace
 
     from onnxferry.data import Samples
     from onnxferry.model.folder import ExportedModel, ModelFile
     from onnxferry_bench import evaluate
     from onnxferry_bench.report import write_report
+    from support.timings import WITH_ACCELERATORS
 
     labels = [
         "<script>document.title='run'</script>",
@@ -114,7 +115,6 @@ def synthetic_report(folder, classifier, sample, classes):
         predicted=(targets + (random.random(len(targets)) < 0.2)) % classes,
         confidence=random.uniform(0.5, 1, len(targets)).astype(np.float32),
     )
-    write_report(
-        folder / "report.html", ExportedModel((ModelFile("model.int8.onnx", b"", classifier.info),)), evaluation
-    )
+    files = tuple(ModelFile(name, b"", classifier.info) for name in ("model.onnx", "model.int8.onnx", "model.npu.onnx"))
+    write_report(folder / "report.html", ExportedModel(files), evaluation, WITH_ACCELERATORS)
     return folder / "report.html"

@@ -33,3 +33,25 @@ def comparison(pytorch):
 SOUND = comparison([turn(1e-3), turn(1.9e-3), turn(1.9e-3), turn(2.5e-3), turn(2.5e-3), *[turn(0.1, 0.5)] * 2])
 
 FAILED = comparison([turn(0.112, 0.5)] * 5)
+
+
+def _row(name, seconds, **changes):
+    timings = [Timing.of(batch, [turn(seconds * batch**0.8)] * 5) for batch in (1, 256)]
+    return result(name, [turn(seconds)] * 5, timings=timings, **changes)
+
+
+_ON_DEVICE = {"node_share": 0.97, "error_against_cpu": 2e-3}
+WITH_ACCELERATORS = Comparison(
+    [
+        _row("PyTorch eager", 2e-3, file_bytes=200_000),
+        _row("PyTorch torch.compile", 3e-4, device="cuda:0"),
+        _row("model.onnx", 6e-4),
+        _row("model.onnx", 2e-4, device="directml:1", device_description="Radeon(TM) 890M Graphics", **_ON_DEVICE),
+        _row("model.int8.onnx", 3e-4, precision="int8"),
+        _row("model.npu.onnx", 1e-4, device="npu", precision="int8", default=True, device_description="Strix", **_ON_DEVICE),
+    ],
+    (1, 256),
+    1000,
+    ["model.onnx on cuda:0: its answers are wrong. Run `onnxferry providers --verbose`."],
+    MACHINE,
+)
