@@ -16,7 +16,7 @@ if not video.isOpened():
 with Classifier(model) as classifier:
     number, shown = 0, None
     while (frame := video.read()[1]) is not None:
-        if (tags := classifier.predict(frame, channel_order="bgr").tags) != shown:
+        if (tags := sorted(classifier.predict(frame, channel_order="bgr").tags)) != shown:
             print(f"Frame {number}: {', '.join(tags)}")
         number, shown = number + 1, tags
 video.release()

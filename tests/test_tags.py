@@ -51,10 +51,21 @@ FORMS = {
     "commas": lambda name, own: [f'{name},"{", ".join(own)}"'],
     "spaces": lambda name, own: [f"{name},{' '.join(own)}"],
     "Python": lambda name, own: [f'{name},"{own}"'],
+    "tuples": lambda name, own: [f'{name},"{tuple(own)}"'],
+    "sets": lambda name, own: [f'{name},"{set(own)}"'],
+    "NumPy": lambda name, own: [f"{name},{np.array(own)}"],
+    "brackets": lambda name, own: [f'{name},"[{", ".join(own)}]"'],
+    "NaN": lambda name, own: [f"{name},{';'.join(own) or 'NaN'}"],
+    "ampersands": lambda name, own: [f"{name},{' & '.join(own)}"],
+    "numbered": lambda name, own: [",".join([name, *own, "", "", ""][:4])],
+    "first and further": lambda name, own: [",".join([name, *own])],
+    "crosses": lambda name, own: [",".join([name, *("X" * (tag in own) for tag in TAGS)])],
     "ids": lambda name, own: [f"{name[:-4]},{';'.join(own)}"],
     "rows": lambda name, own: [f"{name},{tag}" for tag in own or [""]],
     "one-hot": lambda name, own: [",".join([name, *(str(int(tag in own)) for tag in TAGS)])],
 }
+TITLES = {"numbered": "Tag 1,Tag 2,Tag 3", "first and further": "label,label2,label3"}
+TITLES |= dict.fromkeys(("one-hot", "crosses"), ",".join(TAGS))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -62,7 +73,7 @@ def test_each_form_of_list_gives_the_same_tags_and_is_refused_without_the_option
     root, tags = pictures
     rows = [row for name, own in tags.items() for row in FORMS[form](name, own)]
     path = root / "other.csv"
-    path.write_text("\n".join([f"image,{','.join(TAGS) if form == 'one-hot' else 'tags'}", *rows]))
+    path.write_text("\n".join([f"image,{TITLES.get(form, 'tags')}", *rows]))
     data = load_data(path, multi_label=True)
     samples = data.split("all")
     assert data.labels == TAGS
@@ -71,6 +82,21 @@ def test_each_form_of_list_gives_the_same_tags_and_is_refused_without_the_option
     } == tags
     with pytest.raises(DataError, match="--multi-label"):
         load_data(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("path,label,Confidence\n0.png,red,1\n0.png,blue,0", "'Confidence' may say which tags are absent"),
+        ('path,tags\n0.png,"[0, 1, 1]"\n1.png,"[1, 0, 0]"', "give each tag a column"),
+        ("path,red,blue\n0.png,1,0\n1.png,-1,1", "line 3 has something other than 0 or 1"),
+        ("0.png,red\n1.png,red,blue", "line 2 does not fit"),
+    ],
+)
+def test_a_list_that_could_be_misread_is_refused(pictures, text, cause):
+    (pictures[0] / "other.csv").write_text(text)
+    with pytest.raises(DataError, match=cause):
+        load_data(pictures[0] / "other.csv", multi_label=True)
 
 
 def test_names_with_spaces_stay_whole_and_a_tag_of_three_images_is_in_each_split(pictures):

@@ -8,3 +8,5 @@ add_executable(classify classify.cpp)
 target_compile_features(classify PRIVATE cxx_std_17)
 target_include_directories(classify PRIVATE ${ORT_HEADERS})
 target_link_libraries(classify PRIVATE onnxruntime::onnxruntime)
+# ONNX Runtime may come with a newer C++ library than the compiler's.
+target_link_directories(classify PRIVATE $<TARGET_FILE_DIR:onnxruntime::onnxruntime>)

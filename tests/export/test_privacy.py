@@ -68,7 +68,7 @@ def test_a_failure_of_quark(exporting, tmp_path, monkeypatch, caplog, fault):
 def test_a_folder_called_quark_is_not_quark(exporting, tmp_path, files):
     (tmp_path / "site" / "quark").mkdir(parents=True)
     (tmp_path / "site" / "quark" / files[0]).touch()
-    assert "it needs AMD Quark" in exporting().left_out["npu"]
+    assert "NPU files need AMD Quark" in exporting().left_out["npu"]
 
 
 @pytest.mark.parametrize("error", [RuntimeError, ExportError])

@@ -17,8 +17,7 @@ def program(rig, pytestconfig, tmp_path_factory):
         pytestconfig.rootpath / "examples/cpp",
     )
     settings = f"-DCMAKE_PREFIX_PATH={rig('cpp')}", f"-DCMAKE_MAKE_PROGRAM={rig('cpp') / 'bin' / 'make'}"
-    newer_libstdcxx = f"-DCMAKE_EXE_LINKER_FLAGS=-L{rig('cpp') / 'lib'} -Wl,-rpath,{rig('cpp') / 'lib'}"
-    subprocess.run([cmake, "-S", source, "-B", build, *settings, newer_libstdcxx], check=True)
+    subprocess.run([cmake, "-S", source, "-B", build, *settings], check=True)
     subprocess.run([cmake, "--build", build], check=True)
     return build / "classify"
 

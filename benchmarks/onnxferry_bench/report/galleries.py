@@ -96,8 +96,11 @@ class Galleries:
         return Gallery(tiles, len(suspects.samples))
 
     def conflicting_copies(self, data: Dataset) -> Gallery:
+        """Without identical ones, which the data set has left out."""
         copies = data.copies or data.train.take(slice(0))
-        firsts = (2 * np.flatnonzero(~data.task.same(copies.targets[::2], copies.targets[1::2]))).tolist()
+        digests = copies.identities.fingerprints["digest"]
+        conflict = ~data.task.same(copies.targets[::2], copies.targets[1::2]) & (digests[::2] != digests[1::2])
+        firsts = (2 * np.flatnonzero(conflict)).tolist()
         tiles = [
             Tile(
                 [self._address(copies, row) for row in pair],

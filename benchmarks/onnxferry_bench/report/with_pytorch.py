@@ -10,7 +10,7 @@ from onnxferry_bench.report.galleries import Galleries, Gallery, Tile
 from onnxferry_bench.report.pictures import as_grey, data_address, heat_key, with_heat
 from onnxferry_train import Checkpoint
 
-_RIGHT_ANSWERS, _MISTAKES, _FEATURE_MAPS = 5, 3, 11
+_RIGHT_ANSWERS, _MISTAKES, _FEATURE_MAPS = 5, 3, 12
 
 
 def training_sections(checkpoint: Checkpoint, galleries: Galleries) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from onnxferry_export.graph.editing import clean_up, to_proto
 _QUARK_SECONDS = 3600
 _LOG_BYTES = 4000
 _NEEDS_QUARK = (
-    f"it needs AMD Quark ({install_hint('quark')}). Without it, Strix and Krackan NPUs can still "
+    f"NPU files need AMD Quark ({install_hint('quark')}). Without it, Strix and Krackan NPUs can still "
     "run model.onnx, but Phoenix and Hawk Point NPUs cannot be used"
 )
 

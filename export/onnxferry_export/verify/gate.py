@@ -121,7 +121,7 @@ class Gate:
         changed, loss = self._changed(logits), self._loss(logits)
         views = f" and {len(logits) - self.count:,} altered views" * (len(logits) > self.count)
         return (
-            f"by {self.count:,} images{views}, it changes {changed.mean:.1%} of fp32's labels "
+            f"as estimated from {self.count:,} images{views}, it changes {changed.mean:.1%} of fp32's labels "
             f"({changed.low:.1%} to {changed.high:.1%}) "
             f"and loses {loss.mean:.2f} points ({loss.low:.2f} to {loss.high:.2f})"
         )

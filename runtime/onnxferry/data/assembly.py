@@ -66,6 +66,7 @@ def assemble(name: str, labels: tuple[str, ...], found: Unsplit, **facts: Any) -
         validation_is_given=bool((found.given == VALIDATION).any()),
         split_as_in_version_1=found.read_as_in_version_1 and (test_is_given or not is_cut_differently),
         conflicts=conflicts,
+        leaks=samples.take((splits == LEFT_OUT) & ~in_conflict),
         copies=samples.take(np.concatenate([_identical_pairs(digests), pairs]).ravel()),
         **facts,
     )
@@ -93,7 +94,7 @@ def _conflicts(name: str, labels: Sequence[str], found: Unsplit) -> tuple[Flags,
             f"{' '.join(conflicts[:3])} For several to an image, list each with its tags, and give --multi-label."
         )
     for conflict in conflicts[:_CONFLICTS_NAMED]:
-        _log.warning("%s It is left out.", conflict)
+        _log.warning("%s Every copy is left out.", conflict)
     if len(conflicts) > _CONFLICTS_NAMED:
         _log.warning("Left out %d more pictures that have two labels.", len(conflicts) - _CONFLICTS_NAMED)
     return in_conflict, conflicts

@@ -130,6 +130,8 @@ class Dataset:
     """Why each file that was left out could not be read."""
     conflicts: tuple[str, ...] = ()
     """The pictures that were left out for having two labels."""
+    leaks: Samples | None = None
+    """The images that were left out for having a copy, or a group mate, in a later split."""
     white_level: int | None = None
     """The level that is white in its 16-bit pictures, if it has any."""
     layout: str = ""
@@ -148,6 +150,9 @@ class Dataset:
         classes = f"{len(self.labels):,} {kind} ({listed(self.labels, 5)})" if self.labels[1:] else "no labels"
         cut = " The test split was cut from the rest." * (not self.test_is_given and len(self.test) > 0)
         return f"{self.name}: {self.layout}; {classes}; {sizes} images.{cut}"
+
+    def names_of(self, samples: Samples | None) -> list[str]:
+        return [samples.name_of(row, self.name) for row in range(len(samples))] if samples else []
 
     @property
     def labelling_fingerprint(self) -> str:

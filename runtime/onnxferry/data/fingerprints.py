@@ -33,12 +33,11 @@ def near_copy_pairs(fingerprints: Fingerprints) -> Indices:
         (rows, fingerprints["thumbnail"][rows]),
         (large, in_standard_orientation(fingerprints["thumbnail"][large])),
     )
-    return np.concatenate(
-        [
-            among[near_copies(pictures, fingerprints["class_size"][among], fingerprints["is_tiny"][among])]
-            for among, pictures in searches
-        ]
-    )
+    found = [
+        among[near_copies(pictures, fingerprints["class_size"][among], fingerprints["is_tiny"][among])]
+        for among, pictures in searches
+    ]
+    return np.unique(np.concatenate(found), axis=0)
 
 
 def families(count: int, keys: Iterable[Iterable[Hashable]], pairs: Indices) -> Indices:

@@ -11,7 +11,7 @@ _MOST_ROWS = 100
 
 def describe_data(data: Dataset) -> dict[str, Any]:
     counts = {name: data.task.counts(data.split(name).targets, len(data.labels)).tolist() for name in SPLITS}
-    names = [data.copies.name_of(row, data.name) for row in range(len(data.copies))] if data.copies else []
+    names = data.names_of(data.copies)
     return {
         **{name: getattr(data, name) for name in ("name", "layout", "labels", "image_size", "channels")},
         "splits": {name: len(data.split(name)) for name in SPLITS},
@@ -21,6 +21,7 @@ def describe_data(data: Dataset) -> dict[str, Any]:
         ],
         "near_copies": list(zip(names[::2], names[1::2], strict=True)),
         "conflicts": data.conflicts,
+        "leaks": data.names_of(data.leaks),
         "unreadable": data.unreadable,
     }
 
@@ -42,6 +43,7 @@ def show_data(data: Dataset) -> None:
     problems = {
         "Copies and near copies": found["near_copies"],
         "Pictures with two labels, left out": [(each,) for each in data.conflicts],
+        "With a copy or group mate in a later split, left out": [(each,) for each in found["leaks"]],
         "Unreadable files, left out": [(each,) for each in data.unreadable],
     }
     print_table(

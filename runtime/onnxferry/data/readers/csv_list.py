@@ -42,7 +42,9 @@ _ROWS_ABOVE_HEADER = 50
 
 _ID_TITLES = ("imageid", "imgid", "imgname", "fname", "idcode", "id", "name")
 _LOOSER_LABELS = ("diagnosis", "dx", "breed", "species", "level", "classid", "labelid", "categoryid", "tags")
-_ONES, _ZEROS = ("1", "1.0", "True", "TRUE", "true"), ("0", "0.0", "False", "FALSE", "false", "")
+_NUMBERED_LABEL = re.compile(r"(?:label|tag|class|category)s?\d+")
+_ONES, _ZEROS = ("1", "1.0", "true", "yes", "x"), ("0", "0.0", "false", "no", "")
+_FLAGS = (*_ONES, *_ZEROS, "-1", "-1.0")
 
 Columns = dict[str, int]
 
@@ -82,10 +84,11 @@ def list_csv(path: Path, multi_label: bool = False) -> Listing:
 
 def _parse(path: Path, text: str, multi_label: bool) -> Listing:
     separator, columns, first, header = _find_layout(path, text)
-    listing, one_hot = (
-        Listing("a CSV list"),
-        [index for name, index in columns.items() if name not in ("path", "label")],
-    )
+    listing, one_hot = Listing("a CSV list"), [index for name, index in columns.items() if name.startswith("class")]
+    if multi_label and not one_hot:
+        columns |= _numbered_labels(header)
+    labelling = sorted({index for name, index in columns.items() if name.startswith("label")})
+    width = len(header) or (max(columns.values()) + 1 if multi_label else None)
     spellings: dict[str, tuple[str, int]] = {}
     row_of: dict[str, int] = {}
     others = {index: list[str]() for index in range(len(header)) if index not in columns.values()}
@@ -93,17 +96,19 @@ def _parse(path: Path, text: str, multi_label: bool) -> Listing:
     for line, row in _rows(text, separator):
         if line < first or row == header:
             continue
-        cells = {name: row[index] if index < len(row) else "" for name, index in columns.items()}
+        row += [""] * (max(len(header), 1 + max(columns.values())) - len(row))
         where = f"{path}, line {line}"
-        given = _marked(where, header, row, one_hot) if one_hot else [cells["label"]]
-        name, label = cells["path"], unicodedata.normalize("NFC", JOINER.join(given))
+        given = _marked(where, header, row, one_hot) if one_hot else [row[index] for index in labelling if row[index]]
+        name, label = row[columns["path"]], unicodedata.normalize("NFC", JOINER.join(given))
         has_ids = multi_label and not is_image_name(names[0] if names else name)
         if not label and not (is_image_name(name) or has_ids):  # A note under the table.
             continue
         if not name:
             raise DataError(f"{where} has no path.")
-        if any(mark in cell for cell in (name, *given) for mark in "\n\0") or (header and any(row[len(header) :])):
-            raise DataError(f"{where} does not fit the header: look for a stray {separator!r} or quotation mark.")
+        if any(mark in cell for cell in (name, *given) for mark in "\n\0") or (width and any(row[width:])):
+            raise DataError(
+                f"{where} does not fit the header: look for a stray {separator!r}, quotation mark or line break."
+            )
         file = str(path.parent / name.replace("\\", "/"))
         if multi_label:
             label += JOINER * bool(one_hot)
@@ -114,13 +119,15 @@ def _parse(path: Path, text: str, multi_label: bool) -> Listing:
             _require_one_label(where, name, label, spellings.setdefault(loose_name(label), (label, line)), earlier)
         if file in row_of:
             listing.labels[row_of[file]] += (JOINER + label) * multi_label
+            for index, column in others.items() if multi_label else ():
+                _refuse_flag(where, header[index], column[row_of[file]], row[index])
         else:
             row_of[file] = len(lines)
             listing.add(file, label, None)
             names.append(name.replace("\\", "/"))
             lines.append(line)
             for index, column in others.items():
-                column.append(row[index] if index < len(row) else "")
+                column.append(row[index])
     if not listing.paths:
         raise DataError(f"{path} lists no images.")
     listing.paths = find_images(path, names)
@@ -133,10 +140,19 @@ def _parse(path: Path, text: str, multi_label: bool) -> Listing:
 
 
 def _marked(where: str, header: list[str], row: list[str], one_hot: list[int]) -> list[str]:
-    if not set(cells := [row[index] if index < len(row) else "" for index in one_hot]) <= {*_ONES, *_ZEROS}:
+    if not set(cells := [row[index].lower() for index in one_hot]) <= {*_ONES, *_ZEROS}:
         raise DataError(f"{where} has something other than 0 or 1 under a class.")
     classes = (header[index] for index, cell in zip(one_hot, cells, strict=True) if cell in _ONES)
     return [name for name in classes if name.lower() not in ("unlabeled", "unlabelled")]
+
+
+def _refuse_flag(where: str, title: str, earlier: str, cell: str) -> None:
+    """Some lists have a row for every tag, and a column that says whether it is there."""
+    if earlier != cell and all(each and each.lower() in _FLAGS for each in (earlier, cell)):
+        raise DataError(
+            f"{where}: the column {title!r} may say which tags are absent. "
+            "Keep only the rows of tags that are there, and remove that column."
+        )
 
 
 def _require_one_label(where: str, name: str, label: str, spelt: tuple[str, int], earlier: tuple[str, int]) -> None:
@@ -214,8 +230,14 @@ def _looser_columns(header: list[str], rows: list[list[str]]) -> Columns:
         return {"path": images, "label": titles.index(label)}
     if len(others) == 1 and not is_group_title(titles[others[0]]) and not is_image_name(rows[0][others[0]]):
         return {"path": images, "label": others[0]}
-    is_one_hot = len(others) > 1 and all(row[index] in (*_ONES, *_ZEROS) for row in rows for index in others)
-    return {"path": images} | {f"class {index}": index for index in others} if is_one_hot else {}
+    if len(others) > 1 and all(row[index].lower() in _FLAGS for row in rows for index in others):
+        return {"path": images} | {f"class {index}": index for index in others}
+    return {"path": images} | numbered if (numbered := _numbered_labels(header)) else {}
+
+
+def _numbered_labels(header: list[str]) -> Columns:
+    """Such as `tag1`, `tag2` and `tag3`."""
+    return {f"label {index}": index for index, cell in enumerate(header) if _NUMBERED_LABEL.fullmatch(_title(cell))}
 
 
 def _title(cell: str) -> str:

@@ -11,7 +11,11 @@ JOINER = "\n"
 """Between the cells of one image that come from several rows or columns. No label can hold it."""
 MULTI_LABEL_ADVICE = "For several labels to an image, give --multi-label."
 
-_LIST_SEPARATORS = r"[;|]|(?<=['\"]),"
+_LIST_SEPARATORS = r"[;|]|(?<=['\"]),|(?<=['\"]) (?=['\"])"
+_LOOSE_SEPARATORS = (",", " & ", " and ", "/", r"\+", " ")
+_TUPLE_OR_SET = re.compile(r"(?:set)?[({](|'.*|\".*|[^(){}]*)[)}]")
+_VECTOR = re.compile(r"\[[01](?:\.0?)?(?:,? *[01](?:\.0?)?){2,}]")
+_NO_TAG = {"nan", "n/a", "#n/a", "null", "none"}
 
 
 def require_single_labels(name: str, labels: Sequence[str], loose_separators: str) -> None:
@@ -21,9 +25,10 @@ def require_single_labels(name: str, labels: Sequence[str], loose_separators: st
     uses = Counter(part for parts in split.values() for part in set(parts))
     # In `flower|daisy` and `flower|rose`, the last part alone names the class.
     is_hierarchy = all(len(parts) > 1 and uses[parts[-1]] == 1 for parts in split.values())
+    alone = {parts[0] for parts in split.values() if len(parts) == 1}
     for label, parts in split.items():
         loosely = (set(_parts(label, separator)) for separator in loose_separators)
-        joins_classes = any(len(each) > 1 and each <= whole.keys() for each in loosely)
+        joins_classes = any(len(each) > 1 and each <= alone for each in loosely)
         if joins_classes or (len(set(parts)) > 1 and not is_hierarchy and any(uses[part] > 1 for part in parts)):
             raise DataError(
                 f"The label {label!r} in {name} is a list of classes. {MULTI_LABEL_ADVICE} "
@@ -32,9 +37,14 @@ def require_single_labels(name: str, labels: Sequence[str], loose_separators: st
 
 
 def split_tags(name: str, labels: Sequence[str]) -> list[list[str]]:
-    """Each image's tags. A comma or a space may be part of a name, so it separates only on evidence."""
-    tags = {label: _pieces(label, f"{JOINER}|{_LIST_SEPARATORS}") for label in set(labels)}
-    for separator in ", ":
+    """Each image's tags. A comma or a space may be part of a name, so such marks separate only on evidence."""
+    if all(map(_VECTOR.fullmatch, labels)):
+        raise DataError(f"{name} has labels such as {labels[0]}, which name no tag: give each tag a column.")
+    tags = {
+        label: [tag for tag in _pieces(label, f"{JOINER}|{_LIST_SEPARATORS}") if tag.lower() not in _NO_TAG]
+        for label in set(labels)
+    }
+    for separator in _LOOSE_SEPARATORS:
         known = {tag for each in tags.values() for tag in each}
         parts = {tag: _pieces(tag, separator) for tag in known}
         uses = Counter(part for each in parts.values() for part in set(each))
@@ -52,7 +62,8 @@ def split_tags(name: str, labels: Sequence[str]) -> list[list[str]]:
 
 
 def _pieces(label: str, separators: str) -> list[str]:
-    return [piece for part in re.split(separators, label) if (piece := part.strip(" []'\""))]
+    inside = found[1] if (found := _TUPLE_OR_SET.fullmatch(label)) else label
+    return [piece for part in re.split(separators, inside) if (piece := part.strip(" []'\""))]
 
 
 def _parts(label: str, separators: str) -> list[str]:
