@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from onnxferry.errors import ModelError, OutputError
+from onnxferry.errors import ModelError, OutputError, first_line
 from onnxferry.model.folder import STAGING, ExportedModel, ModelFile, read_model, staged_file
 from onnxferry.model.header import vetted_metadata
 from onnxferry.model.metadata import METADATA_KEY
@@ -66,11 +66,16 @@ def write_model_folder(folder: Path, files: Mapping[str, bytes]) -> None:
         try:
             for kind, content in files.items():
                 write_whole(staging / VARIANTS[kind].file_name, content)
-            if is_new:
-                rename(staging, folder)
-                return
+        except BaseException:
+            _settle(folder, staging)
+            raise
+        try:
             # The one step that switches exports: the runtime then takes the files with the new id, staged or not.
-            rename(staging / main, folder / main)
+            rename(staging, folder) if is_new else rename(staging / main, folder / main)
+        except OSError as error:
+            kept = f"Its files are whole in {staging}, until the next export to this folder"
+            raise OutputError(f"Cannot write {folder}: {first_line(error)}. {kept}.") from error
+        try:
             for kind in VARIANTS.keys() - files.keys():
                 (folder / VARIANTS[kind].file_name).unlink(missing_ok=True)
         finally:
