@@ -14,6 +14,7 @@ from onnxferry_export.graph.editing import attribute, constant, data_input
 _INTEGER_LAYERS = ("MatMulIntegerToFloat", "QAttention")
 _LAYERS = ("Conv", "Gemm", "MatMul", *_INTEGER_LAYERS)
 _LAYOUT = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Shape")
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 _FUSED = ("Relu", "Clip", "Constant")
 _WITH_INT8_KERNEL = ("Add", "Mul", "Concat", "GlobalAveragePool", "AveragePool", "MaxPool", "Sigmoid")
 
@@ -80,9 +81,9 @@ def _work_of(node: ir.Node) -> dict[str, int]:
     output, kind = node.outputs[0], "int8" if _is_int8(node) else "float"
     if node.op_type in _LAYOUT:
         return {"layout nodes": 1}
-    if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+    if node.op_type in _CONVERSIONS:
         beside = [data_input(node).producer()] if node.op_type == "QuantizeLinear" else output.consumers()
-        is_fused = all(each is not None and _is_int8(each) for each in beside)
+        is_fused = all(each is not None and (_is_int8(each) or each.op_type in _CONVERSIONS) for each in beside)
         return {} if is_fused else {"conversions": 1, "converted values": _size(output)}
     if node.op_type not in _LAYERS:
         return {f"{kind} nodes": 1, f"{kind} values": max(_size(node.inputs[0]), _size(output))}

@@ -14,7 +14,7 @@ from onnxferry_export.errors import quietly
 from onnxferry_export.graph.editing import Array, clean_up, constant, consumer, name_of, to_proto
 from onnxferry_export.graph.feeds import Feeds
 from onnxferry_export.quantization.gates import SIGMOID_REACH, shut_below
-from onnxferry_export.quantization.raw_pixels import raw_pixel_readers, skip_requantizing
+from onnxferry_export.quantization.raw_pixels import raw_pixel_readers, requantize_pixels
 
 QUANTIZED_OPS = (
     *("Conv", "Gemm", "MatMul", "Add", "Mul", "Concat", "GlobalAveragePool", "AveragePool", "MaxPool"),
@@ -70,5 +70,5 @@ def quantize(model: ir.Model, ranges: Ranges, float_nodes: Collection[str], imag
         )
         quantized = ir.load(Path(folder, "int8.onnx"))
     quantized.graph.sort()
-    skip_requantizing(quantized)
+    requantize_pixels(quantized)
     return clean_up(quantized)

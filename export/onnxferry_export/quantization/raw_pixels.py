@@ -8,7 +8,7 @@ except where the kernel overlaps the padding.
 import numpy as np
 import onnx_ir as ir
 
-from onnxferry_export.graph.editing import TO_NCHW, GraphEditor, attribute, constant, consumer, data_input, nodes
+from onnxferry_export.graph.editing import TO_NCHW, GraphEditor, attribute, constant, data_input, nodes
 from onnxferry_export.graph.layers import find_stem
 from onnxferry_export.rewrites.fold_normalisation import fold_affine, per_channel
 
@@ -42,12 +42,8 @@ def raw_pixel_readers(model: ir.Model) -> list[ir.Node]:
     ]
 
 
-def skip_requantizing(model: ir.Model) -> bool:
-    """After quantizing: drop the Dequantize and Quantize pair that gives the pixels back unchanged."""
-    changed = False
+def requantize_pixels(model: ir.Model) -> None:
+    """After quantizing: a pair that changes nothing. ONNX Runtime drops it; without it, OpenVINO's stem is float."""
     for reader in raw_pixel_readers(model):
-        if (quantize := consumer(reader.outputs[0], "QuantizeLinear")) is not None:
-            quantize.outputs[0].replace_all_uses_with(data_input(reader))
-            model.graph.remove([quantize, reader], safe=True)
-            changed = True
-    return changed
+        edit, (pixels, *scaling) = GraphEditor(model, reader), filter(None, reader.inputs)
+        reader.replace_input_with(0, edit.op("QuantizeLinear", edit.op("DequantizeLinear", pixels, *scaling), *scaling))

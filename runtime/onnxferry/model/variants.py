@@ -40,13 +40,15 @@ PHOENIX, STRIX, STRIX_BY_WINDOWS_ML = "npu-phoenix", "npu-strix", "npu-strix-win
 """The kinds of Ryzen AI NPU. Strix stands for every later chip too."""
 _STRIX = (STRIX, STRIX_BY_WINDOWS_ML)
 
-FP32 = Variant("fp32", "model.onnx", "fp32", ("cpu", "gpu", *_STRIX), "Any device", 0.01)
+OPENVINO_CPU = "openvino-cpu"
+
+FP32 = Variant("fp32", "model.onnx", "fp32", ("cpu", OPENVINO_CPU, "gpu", *_STRIX), "Any device", 0.01)
 
 VARIANTS = {
     row.kind: row
     for row in (
         FP32,
-        Variant("int8", "model.int8.onnx", "int8", ("cpu",), "CPUs", 0.12),
+        Variant("int8", "model.int8.onnx", "int8", ("cpu", OPENVINO_CPU), "CPUs", 0.12),
         Variant("fp16", "model.fp16.onnx", "fp16", ("gpu",), "GPUs", 0.05),
         Variant(
             "npu",

@@ -7,6 +7,7 @@ from onnxferry.system.ort import open_session, session_options
 from onnxferry_export.graph.editing import clean_up, to_bytes
 from onnxferry_export.graph.layers import layers
 from onnxferry_export.graph.running import activation_ranges
+from onnxferry_export.graph.work import Work
 from onnxferry_export.quantization.flatten_channels_last import flatten_channels_last
 from onnxferry_export.quantization.quantizer import quantize, ranges_from
 from onnxferry_export.quantization.raw_pixels import read_raw_pixels
@@ -54,4 +55,5 @@ def test_an_int8_stem_reads_the_image_with_no_conversion(wide, tmp_path):
     kernels = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
     assert kernels.count("QLinearConv") == 2
     assert not {"Cast", "QuantizeLinear", "Transpose"} & set(kernels)
+    assert Work.of(quantized).counts["converted values"] < network.images[0].size
     np.testing.assert_allclose(network.run(quantized), network.expected, atol=0.05 * np.ptp(network.expected))
