@@ -50,8 +50,9 @@ def test_a_near_copy_of_a_given_test_image_is_not_trained_on(tmp_path):
     scene_folders(tmp_path / "train", 10)
     scene_folders(tmp_path / "test", 3, seed=1)
     save(tmp_path / "train" / "a" / "leak.jpg", ALTERATIONS["cropped"](scene(1, 0, 0)), "JPEG")
-    found = split_of(load_data(tmp_path))
+    found = split_of(data := load_data(tmp_path))
     assert (len(found), Path("train/a/leak.jpg") in found) == (26, False)
+    assert (data.names_of(data.leaks), len(data.copies)) == (["train/a/leak.jpg"], 2)
 
 
 def test_copies_are_found_among_more_pictures_than_are_compared_one_by_one():
@@ -93,3 +94,10 @@ def test_straight_scratches_on_different_surfaces_are_not_copies():
 
     scratches = [thumbnail(surface(number)) for number in range(24)]
     assert pairs_among([*scratches, *(thumbnail(scene(number)) for number in range(40))]) == []
+
+
+def test_different_garments_side_by_side_are_not_copies(sample, tmp_path):
+    images = np.random.default_rng(0).permutation(sample.train.images[np.isin(sample.train.targets, (1, 7, 8)), ..., 0])
+    for number in range(600):
+        save(tmp_path / "ab"[number % 2] / f"{number}.png", np.hstack(images[2 * number : 2 * number + 2]))
+    assert len(load_data(tmp_path).copies) == 0

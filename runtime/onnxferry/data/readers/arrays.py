@@ -19,7 +19,7 @@ def array_dataset(
     fingerprints = np.zeros(len(images), FINGERPRINT)
     fingerprints["digest"] = [digest(image.tobytes()) for image in images]
     fingerprints["thumbnail"] = thumbnails(images[..., 0])
-    fingerprints["is_tiny"] = max(images.shape[1:3]) <= LARGEST_TINY_SIDE
+    fingerprints["is_tiny"] = min(images.shape[1:3]) <= LARGEST_TINY_SIDE
     facts = {"fingerprint": set_fingerprint(fingerprints["digest"]), "is_for_training": True, **facts}
     unsplit = Unsplit(images, targets, fingerprints, given, (given == TRAIN) & facts.pop("is_for_training"))
     return assemble(name, labels, unsplit, image_size=images.shape[1:3], channels=1, **facts)

@@ -141,7 +141,7 @@ def _examine(path: str) -> tuple[Any, ...] | str:
         return str(error)
     pixels = digest(image.tobytes())
     return (
-        (pixels, thumbnail(image), max(image.size) <= LARGEST_TINY_SIDE, 0),
+        (pixels, thumbnail(image), min(image.size) <= LARGEST_TINY_SIDE, 0),
         digest(as_in_version_1.tobytes()) if as_in_version_1 else pixels,
         (image.height, image.width, len(image.mode)),
         brightest,
