@@ -15,9 +15,11 @@ struct Picture {
 // An app has a decoder of its own, such as WIC. This reads binary PPM.
 inline Picture read_ppm(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error("Cannot open " + path + ".");
   std::string magic;
   int width = 0, height = 0, white = 0;
-  (file >> magic >> width >> height >> white).get();
+  for (file >> magic; (file >> std::ws).peek() == '#';) file.ignore(4096, '\n');
+  (file >> width >> height >> white).get();
   if (magic != "P6" || white != 255 || width < 1 || height < 1) throw std::runtime_error(path + " is not an 8-bit PPM.");
   Picture picture{width, height, 3};
   if (!file.read(reinterpret_cast<char*>(picture.pixels.data()), picture.pixels.size()))
@@ -49,18 +51,26 @@ inline Picture resample(const Picture& in, double from, double to, int count, bo
   return out;
 }
 
+inline bool has_dark_border(const Picture& in) {
+  auto is_dark = [&](int x, int y) { return in.pixels[(size_t(y) * in.width + x) * in.channels] < 32; };
+  int dark = 0;
+  for (int x = 0; x < in.width; ++x) dark += is_dark(x, 0) + is_dark(x, in.height - 1);
+  for (int y = 0; y < in.height; ++y) dark += is_dark(0, y) + is_dark(in.width - 1, y);
+  return dark >= 0.15 * 2 * (in.width + in.height);
+}
+
 inline Picture fit_to_model(Picture in, const Metadata& metadata, int height, int width, int channels) {
   const std::string resize = metadata.text("resize"), interpolation = metadata.text("interpolation");
   if (resize == "pad" || (interpolation != "bilinear" && interpolation != "bicubic"))
     throw std::runtime_error("This example only stretches and crops, with bilinear or bicubic weights.");
-  if (metadata.text("style") == "centred" && (in.width != width || in.height != height))
-    throw std::runtime_error("This example does not redraw for the centred style.");
   if (channels == 1) {
     Picture grey{in.width, in.height, 1};
     const uint8_t* rgb = in.pixels.data();
     for (uint8_t& level : grey.pixels) level = uint8_t(0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2] + 0.5), rgb += 3;
     in = grey;
   }
+  if (metadata.text("style") == "centred" && (in.width != width || in.height != height || !has_dark_border(in)))
+    throw std::runtime_error("This example does not centre objects: give a picture of the model's size, light on black.");
   int64_t full_width = width, full_height = height;
   if (resize == "crop") {
     const double fraction = metadata.number("crop_fraction");

@@ -37,3 +37,14 @@ def test_it_labels_photos_as_python_does(program, rig, model, tmp_path, resize, 
     found = [(label, float(confidence)) for label, confidence, _ in (line.split("\t") for line in output.splitlines())]
     expected = Classifier(file, "cpu").predict_many(photos)
     assert found == [(each.label, pytest.approx(each.confidence, abs=0.01)) for each in expected]
+
+
+def test_a_centred_model_takes_only_a_picture_that_needs_no_redrawing(program, model, sample, tmp_path):
+    file, picture, pixels = model / "model.onnx", tmp_path / "boot.ppm", sample.test.images[0].repeat(3, axis=2)
+
+    def classify(image):
+        picture.write_bytes(b"P6\n# A comment.\n28 28\n255\n" + image.tobytes())
+        return subprocess.run([program, file, picture], capture_output=True, encoding="utf-8")
+
+    assert classify(pixels).stdout.startswith(Classifier(file, "cpu").predict(pixels).label)
+    assert "light on black" in classify(255 - pixels).stderr
