@@ -102,6 +102,8 @@ def test_it_shows_no_stale_answer_and_says_what_became_of_the_server(page, model
     page.set_input_files("#file", picture)
     expect(page.locator("#problem")).to_contain_text("onnxferry serve is still running")
     assert page.locator("#pad").bounding_box() == place
+    page.set_input_files("#file", [picture] * 6)
+    expect(page.locator("#list span")).to_have_text(["Not labelled."] * 6)
     page.click("#clear")
     assert not page.is_visible("#problem")
 

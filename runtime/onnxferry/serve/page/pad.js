@@ -30,7 +30,7 @@ export function drawingPad(pad, onDrawn) {
     if (event.pointerId !== pointer) return;
     pointer = last = undefined;
     if (length < SHORTEST_DRAWING) wipe();
-    else pad.toBlob(onDrawn);
+    else onDrawn(new Promise((resolve) => pad.toBlob(resolve)));
   };
   wipe();
   return wipe;

@@ -111,6 +111,7 @@ async function classify(pictures) {
   } catch (error) {
     if (signal.aborted) return;
     current.abort();
+    rows.forEach((row, index) => row.childElementCount || fillRow(row, pictures[index].name, null, "Not labelled."));
     if (error instanceof TokenProblem) showStart(error);
     showProblem(error.message);
   }
@@ -122,7 +123,7 @@ function showProblem(text) {
   byId("problem").scrollIntoView({ block: "nearest" });
 }
 
-const wipe = drawingPad(byId("pad"), (drawing) => classify([{ name: "your drawing", read: () => drawing.arrayBuffer() }]));
+const wipe = drawingPad(byId("pad"), (drawing) => classify([{ name: "your drawing", read: async () => (await drawing).arrayBuffer() }]));
 
 function take(pictures) {
   wipe();
