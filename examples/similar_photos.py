@@ -3,12 +3,20 @@
 import sys
 from pathlib import Path
 
-from onnxferry import Classifier
+from onnxferry import Classifier, OnnxFerryError
 
 model, folder, photo = sys.argv[1:]
-paths = sorted(path for path in Path(folder).rglob("*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+similarities = {}
 with Classifier(model) as classifier:
-    # Embeddings have unit length, so their product is the cosine.
-    similarities = classifier.embed(paths) @ classifier.embed([photo])[0]
-for row in similarities.argsort()[::-1][:5]:
-    print(f"{similarities[row]:.3f}  {paths[row]}")
+    (wanted,) = classifier.embed([photo])
+    for path in Path(folder).rglob("*"):
+        if path.suffix.lower() in (".jpg", ".jpeg", ".png"):
+            try:
+                # Embeddings have unit length, so their product is the cosine.
+                similarities[path] = classifier.embed([path])[0] @ wanted
+            except OnnxFerryError as error:
+                print(error, file=sys.stderr)
+if not similarities:
+    sys.exit(f"There are no photos in {folder}.")
+for path in sorted(similarities, key=similarities.get, reverse=True)[:5]:
+    print(f"{similarities[path]:.3f}  {path}")

@@ -122,7 +122,7 @@ def _not_scored(selection: Selection | None) -> list[str]:
     if selection is None:
         return ["accuracy and agreement: they need labelled data."]
     if selection.seen:
-        return ["accuracy: the model has seen these images, or may have."]
+        return ["accuracy of each file: the model has seen these images, or may have."]
     return [f"{selection.left_out:,} images from the accuracy: the model has seen them, or may have."] * bool(
         selection.left_out
     )

@@ -72,7 +72,7 @@ class Evaluation:
         cause = "has seen" if self.is_recorded else "may have seen"
         if self.seen:
             return f"Not held out: the model {cause} {self.seen:,} of these {self.count:,} images."
-        why = "it has seen" if self.is_recorded else "are marked for training, or that a run or an export used"
+        why = "it has seen" if self.is_recorded else "it may have seen, or that are copies of such"
         others = f" Left out {self.left_out:,} that {why}." * bool(self.left_out)
         if self.is_recorded:
             return f"Held out: the model has seen none of these images.{others}"

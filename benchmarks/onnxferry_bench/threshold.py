@@ -41,7 +41,10 @@ class ThresholdSearch:
     def verdict(self) -> str:
         target = f"{100 * self.target:g}%"
         if self.images_needed:
-            return f"Too few images to show a precision of {target}: it takes about {self.images_needed:,} like these."
+            return (
+                f"Too few images to show a precision of {target}: it takes about {self.images_needed:,} like these, "
+                "or more if mistakes turn up among the surest answers."
+            )
         if not self.threshold:
             return f"No threshold gives a precision of {target}: even the surest answers are wrong more often."
         if self.threshold.precision_interval[1] < self.target:
@@ -58,6 +61,10 @@ def find_threshold(evaluation: Evaluation, target: float) -> ThresholdSearch:
     if evaluation.task.is_multi_label:
         raise SettingError(
             "--target-precision is for a model with one label to an image. Each tag has its own threshold."
+        )
+    if evaluation.seen:
+        raise SettingError(
+            f"--target-precision needs new images, or its threshold would be too low. {evaluation.provenance}"
         )
     identities = evaluation.samples.identities
     is_first = _first_half(identities.fingerprints["digest"], identities.families)

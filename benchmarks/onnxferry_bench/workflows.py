@@ -19,6 +19,7 @@ from onnxferry_bench.original import original_checkpoint, original_module
 from onnxferry_bench.results import Comparison
 from onnxferry_bench.saved.baseline import Change, changes_since, require_same_hardware
 from onnxferry_bench.saved.file import SavedRun, check_results_path
+from onnxferry_bench.threshold import ThresholdSearch, find_threshold
 from onnxferry_bench.two_models import Difference, against, require_comparable
 
 
@@ -73,9 +74,10 @@ def evaluate_export(
     split: str | None,
     report: Path | None,
     baseline: Path | None,
+    target_precision: float | None,
     progress: Progress,
     **runtime: Any,
-) -> tuple[Evaluation, Difference | None]:
+) -> tuple[Evaluation, Difference | None, ThresholdSearch | None]:
     """`runtime` goes to `Classifier`."""
     if report:
         from onnxferry_bench.report import check_report_path, write_report
@@ -88,6 +90,7 @@ def evaluate_export(
         dataset = load_data(data, data_dir, progress, model.info.task.is_multi_label)
         selection = select(dataset, model, split, old)
         evaluation = evaluate_on(classifier, dataset, selection, progress)
+    search = find_threshold(evaluation, target_precision) if target_precision else None
     if old:
         with Classifier(old, **runtime) as classifier:
             difference = against(evaluation, classifier, dataset, selection, progress)
@@ -96,5 +99,5 @@ def evaluate_export(
         module = checkpoint.module if checkpoint else None
         comparison = compare_on(module, model, dataset, selection, threads=threads, progress=progress)
         progress("Writing the report", 0, 0)
-        write_report(report, model, evaluation, comparison, checkpoint, difference, dataset)
-    return evaluation, difference
+        write_report(report, model, evaluation, comparison, checkpoint, difference, dataset, search)
+    return evaluation, difference, search

@@ -197,3 +197,9 @@ gate_options = together(
         help="The accuracy that a smaller file may lose.",
     ),
 )
+
+
+def require_two_files(**outputs: Path | None) -> None:
+    first, second = outputs.values()
+    if first and second and first.resolve() == second.resolve():
+        raise click.UsageError(f"--{' and --'.join(outputs)} both name {first}: give each a file of its own.")

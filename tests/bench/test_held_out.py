@@ -171,7 +171,7 @@ def test_training_images_still_calibrate_and_show_agreement(own, tmp_path):
     assert (info.validation.accuracy, info.validation.agreement, info.temperature) == (None, 1, 1)
     comparison = compare(None, tmp_path, data=data, provider="cpu", batch_sizes=[1])
     assert [(each.accuracy, each.agreement) for each in comparison.results] == [(None, 1)]
-    assert any(reason.startswith("accuracy: the model has seen") for reason in comparison.left_out)
+    assert any(reason.startswith("accuracy of each file: the model has seen") for reason in comparison.left_out)
 
 
 def test_a_file_from_the_first_version_is_scored_on_the_test_split_that_it_had(pytestconfig, sample):

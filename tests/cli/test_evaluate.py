@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import cli, save
 
 
@@ -17,3 +18,18 @@ def test_a_target_precision_gets_a_threshold_that_raises_the_precision(model):
     assert threshold["chosen_on"] + threshold["measured_on"] == found["count"]
     assert threshold["precision"] > found["accuracy"]
     assert 0.2 < threshold["coverage"] < 1
+
+
+def test_a_threshold_is_not_chosen_on_seen_images(model):
+    result = cli("evaluate", model, "fashion-sample", "--split", "train", "--target-precision", 0.95)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "needs new images" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "first", "second"), [("evaluate", "--rows", "--report"), ("predict", "--out", "--embeddings")]
+)
+def test_one_name_for_two_results_is_refused(model, tmp_path, command, first, second):
+    result = cli(command, model, tmp_path, first, tmp_path / "same", second, tmp_path / "a" / ".." / "same")
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert "a file of its own" in result.stderr

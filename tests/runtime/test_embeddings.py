@@ -47,6 +47,7 @@ def test_predict_saves_those_of_the_readable_files_but_not_over_another_file(mod
     path = tmp_path / "found.npz"
     (tmp_path / "bad.png").touch()
     assert cli("predict", model, tmp_path, "--embeddings", path).exit_code == 1
+    assert cli("predict", model, tmp_path / "bad.png", "--embeddings", path).exit_code == 1
     with np.load(path) as saved:
         assert saved["sources"].tolist() == [str(picture)]
         np.testing.assert_allclose(saved["embeddings"], Classifier(model).embed([picture]), atol=1e-5)
@@ -57,6 +58,7 @@ def test_predict_saves_those_of_the_readable_files_but_not_over_another_file(mod
 def test_the_example_finds_pictures_of_the_same_kind(pytestconfig, model, sample, tmp_path):
     for number, (image, target) in enumerate(zip(sample.test.images[:100], sample.test.targets, strict=False)):
         save(tmp_path / f"class{target}" / f"{number}.png", image[..., 0])
+    (tmp_path / "bad.png").touch()
     query = min(tmp_path.glob("class1/*"))
     lines = python(pytestconfig.rootpath / "examples/similar_photos.py", model, tmp_path, query).stdout.splitlines()
     assert lines[0] == f"1.000  {query}"

@@ -25,6 +25,7 @@ from onnxferry_bench.report.confusion import confusion
 from onnxferry_bench.report.files import disagreement, file_rows, headline
 from onnxferry_bench.report.galleries import Galleries
 from onnxferry_bench.results import Comparison, format_ratio
+from onnxferry_bench.threshold import ThresholdSearch
 from onnxferry_bench.two_models import Difference
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def write_report(
     checkpoint: "Checkpoint | None" = None,
     difference: Difference | None = None,
     data: Dataset | None = None,
+    search: ThresholdSearch | None = None,
 ) -> None:
     """Write the page. It shows the user's pictures, so it is not for handing on with the model.
 
@@ -69,6 +71,7 @@ def write_report(
         "disagreement": comparison and disagreement(comparison, galleries),
         "comparison": comparison,
         "difference": difference,
+        "search": search,
         "headline": comparison and headline(comparison, evaluation),
         "files": file_rows(model, comparison),
         "rows_address": f"data:text/csv;base64,{base64.b64encode(rows).decode()}",

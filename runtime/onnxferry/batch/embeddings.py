@@ -23,10 +23,10 @@ def check_embeddings_path(path: Path) -> None:
 
 
 def save_embeddings(model: ExportedModel, runtime: dict[str, Any], inputs: Sequence[str], path: Path) -> None:
-    """Files that cannot be read are passed over, as their rows name them."""
+    """Files that cannot be read are passed over, as their rows name them. With no other, `path` stays as it is."""
     sources, parts = list[str](), []
     with Classifier(model, **runtime) as classifier:
-        parts.append(classifier.embed([]))
+        classifier.embed([])  # A model without embeddings fails here, whatever the inputs.
         for names in chunked(expand(inputs), _FILES_AT_ONCE):
             try:
                 parts.append(classifier.embed(names))
@@ -36,8 +36,9 @@ def save_embeddings(model: ExportedModel, runtime: dict[str, Any], inputs: Seque
                     with suppress(ImageError, InstallError):
                         parts.append(classifier.embed([name]))
                         sources.append(name)
-    with replacing(path) as file:
-        np.savez(file, sources=np.array(sources, str), embeddings=np.concatenate(parts))
+    if sources:
+        with replacing(path) as file:
+            np.savez(file, sources=np.array(sources, str), embeddings=np.concatenate(parts))
 
 
 def _holds_embeddings(file: BinaryIO) -> bool:

@@ -11,6 +11,7 @@ from onnxferry_cli.options import (
     data_dir_option,
     json_option,
     model_argument,
+    require_two_files,
     runtime_options,
 )
 from onnxferry_cli.output.text import print_json
@@ -27,7 +28,7 @@ from onnxferry_cli.output.text import print_json
 )
 @runtime_options
 @click.option("--report", type=PATH, metavar="FILE", help="Also benchmark the model, and write an HTML report.")
-@click.option("--rows", type=PATH, metavar="FILE.csv", help="Save every image's answer.")
+@click.option("--rows", type=PATH, metavar="FILE.csv", help="Save the answer for each image that is scored.")
 @click.option("--baseline", type=PATH, metavar="OLD_MODEL", help="Compare with this model, on images unseen by both.")
 @click.option(
     "--max-drop", type=NumberRange(0, 100), metavar="POINTS", help="Fail if the baseline is more accurate by more."
@@ -54,20 +55,21 @@ def command(
 ) -> None:
     """Measure a model's accuracy on labelled images."""
     from onnxferry_bench.prediction_rows import check_rows_path, write_rows
-    from onnxferry_bench.threshold import find_threshold
     from onnxferry_bench.workflows import evaluate_export
     from onnxferry_cli.output.console import showing_progress
     from onnxferry_cli.output.views import show_difference, show_evaluation, show_threshold
 
     if max_drop is not None and baseline is None:
         raise click.UsageError("--max-drop needs --baseline.")
+    require_two_files(report=report, rows=rows)
     if rows:
         check_rows_path(rows)
     with showing_progress() as progress:
-        evaluation, difference = evaluate_export(model, data, data_dir, split, report, baseline, progress, **runtime)
+        evaluation, difference, search = evaluate_export(
+            model, data, data_dir, split, report, baseline, target_precision, progress, **runtime
+        )
     if rows:
         write_rows(evaluation, rows)
-    search = find_threshold(evaluation, target_precision) if target_precision else None
     if as_json:
         further = {"baseline": difference, "target_precision": search}
         print_json(evaluation.to_dict() | {key: value.to_dict() for key, value in further.items() if value})

@@ -13,7 +13,7 @@ from onnxferry.batch.predictors import Predictor
 from onnxferry.batch.rows import FORMATS, Layout, Row, layout_for
 from onnxferry.model.folder import read_model
 from onnxferry.system.terminal import printable
-from onnxferry_cli.options import PATH, choice, model_argument, runtime_options
+from onnxferry_cli.options import PATH, choice, model_argument, require_two_files, runtime_options
 
 
 @click.command("predict")
@@ -53,6 +53,7 @@ def command(
     """Label images. Each INPUT is a file, a folder or a wildcard."""
     if (resume or force) and out is None:
         raise click.UsageError("--resume and --force go with --out.")
+    require_two_files(out=out, embeddings=embeddings)
     exported = read_model(model)
     format_name = format_name or ("table" if out is None else "csv" if out.suffix.lower() == ".csv" else "jsonl")
     layout = layout_for(format_name, exported.info, top)
