@@ -11,7 +11,7 @@ from onnxferry.system.processes import python_command, python_environment
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
 from onnxferry_bench import compare, evaluate
-from onnxferry_bench.budget.limits import measure
+from onnxferry_bench.budget.limits import best_of_a_few
 from onnxferry_train import load_checkpoint
 
 RECIPES = ("fast", "default", "best")
@@ -50,7 +50,7 @@ def report(bench: Workbench) -> None:
         with (bench.work / f"ship-{row}.log").open("wb") as log:
             subprocess.run(command, stdout=log, stderr=log, env=python_environment(), check=True)
         seconds, classifier = time.perf_counter() - start, Classifier(run, "cpu")
-        cost, accuracy = measure(classifier.model), evaluate(classifier, bench.flowers).accuracy
+        cost, accuracy = best_of_a_few(classifier.model), evaluate(classifier, bench.flowers).accuracy
         cells = (
             cost.precision,
             f"{accuracy:.1%}",

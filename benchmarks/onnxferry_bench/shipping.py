@@ -83,9 +83,8 @@ def ship(
         default = comparison.default
         if default is None or default.predictions is None:
             raise ProviderError(f"{folder} is written, but it did not run. {' '.join(comparison.left_out)}")
-        progress("Writing the report", 0, 0)
         evaluation = evaluation_of(
             default.predictions, dataset, selection, spec.labels, default.device, default.precision
         )
-        write_report(report, exported.model, evaluation, comparison, checkpoint, data=dataset)
+        write_report(report, exported.model, evaluation, comparison, checkpoint, data=dataset, progress=progress)
     return Shipped(folder, report, comparison, checkpoint, cost)

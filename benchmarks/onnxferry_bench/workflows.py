@@ -98,6 +98,5 @@ def evaluate_export(
         checkpoint, threads = original_checkpoint(model), [runtime["threads"]] if runtime.get("threads") else []
         module = checkpoint.module if checkpoint else None
         comparison = compare_on(module, model, dataset, selection, threads=threads, progress=progress)
-        progress("Writing the report", 0, 0)
-        write_report(report, model, evaluation, comparison, checkpoint, difference, dataset, search)
+        write_report(report, model, evaluation, comparison, checkpoint, difference, dataset, search, progress)
     return evaluation, difference, search

@@ -8,6 +8,7 @@ from support import noise
 
 from onnxferry import Classifier
 from onnxferry.data import load_data
+from onnxferry.model.embedding_file import unit_length
 from onnxferry.model.variants import MAX_DROP
 from onnxferry_bench import evaluate
 from onnxferry_bench.budget import Budget, method_for, require_fit
@@ -28,10 +29,21 @@ def shipped(data, run, options, **others):
 
 
 @pytest.fixture(scope="module")
-def default_run(flowers, tmp_path_factory):
+def default(flowers, tmp_path_factory):
     run = tmp_path_factory.mktemp("flowers")
-    assert shipped(flowers, run, TrainingOptions(device="cpu")).spec.name == STRONG_MODEL
-    return run
+    return run, shipped(flowers, run, TrainingOptions(device="cpu"))
+
+
+@pytest.fixture
+def default_run(default):
+    assert default[1].spec.name == STRONG_MODEL
+    return default[0]
+
+
+def test_the_features_that_training_keeps_stand_in_for_embeddings(default, flowers):
+    (run, trained), few = default, flowers.train.balanced(10)
+    kept = unit_length(np.stack([trained.features[each] for each in few.identities.fingerprints["digest"].tolist()]))
+    assert (kept * Classifier(run, "cpu").embed(few.images)).sum(axis=1).min() > 0.95
 
 
 def test_the_default_is_accurate_and_runs_a_file_a_quarter_of_the_size(default_run, flowers):

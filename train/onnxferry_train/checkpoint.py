@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from onnxferry.arrays import Floats
 from onnxferry.errors import ModelError, OnnxFerryError, first_line
 from onnxferry.image.preprocessing import Preprocessing
 from onnxferry.model.labels import checked_labels
@@ -75,6 +76,8 @@ class Checkpoint:
     """What training decided from the data, and why, in sentences."""
     candidates: list[Candidate] = field(default_factory=list)
     is_distilled: bool = False
+    features: dict[bytes, Floats] = field(default_factory=dict, repr=False, compare=False)
+    """What the head reads for some training images, by their digests, if training worked that out. It is not saved."""
 
 
 def checkpoint_id(module: nn.Module, settings: dict[str, Any]) -> str:
@@ -82,7 +85,7 @@ def checkpoint_id(module: nn.Module, settings: dict[str, Any]) -> str:
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    fields = {name: value for name, value in vars(checkpoint).items() if name != "module"}
+    fields = {name: value for name, value in vars(checkpoint).items() if name not in ("module", "features")}
     save_tensors(checkpoint.module.state_dict(), fields, path)
 
 

@@ -78,6 +78,8 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
         if features is None:
             features = features_of(module, reported(fitted.training, job.progress))
         spec = replace(spec, prototypes=add_prototypes(module, features, fitted.training.targets))
+        digests = probe_samples(job.data).identities.fingerprints["digest"].tolist()
+        checkpoint = replace(checkpoint, features=dict(zip(digests, features.cpu().numpy(), strict=True)))
     elif outlier_score:
         add_outlier_score(module, fitted.training, spec.preprocessing, job.seed)
     loss, accuracy, _ = score(module, spec.task, fitted.validation)

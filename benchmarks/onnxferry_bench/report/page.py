@@ -11,9 +11,11 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from onnxferry import Classifier
+from onnxferry.arrays import Floats
 from onnxferry.data import Dataset
 from onnxferry.errors import ModelError
 from onnxferry.model.folder import ExportedModel
+from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import require_replaceable, write_whole
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
@@ -50,6 +52,7 @@ def write_report(
     difference: Difference | None = None,
     data: Dataset | None = None,
     search: ThresholdSearch | None = None,
+    progress: Progress = silent,
 ) -> None:
     """Write the page. It shows the user's pictures, so it is not for handing on with the model.
 
@@ -77,8 +80,9 @@ def write_report(
         "rows_address": f"data:text/csv;base64,{base64.b64encode(rows).decode()}",
         "row_count": min(_MOST_ROWS, evaluation.count),
         **_calibration(evaluation),
-        **_labels_to_check(model, data, galleries),
+        **_labels_to_check(model, data, galleries, checkpoint.features if checkpoint else {}, progress),
     }
+    progress("Writing the report", 0, 0)
     if checkpoint:
         from onnxferry_bench.report.with_pytorch import training_sections
 
@@ -95,7 +99,9 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _labels_to_check(model: ExportedModel, data: Dataset | None, galleries: Galleries) -> dict[str, Any]:
+def _labels_to_check(
+    model: ExportedModel, data: Dataset | None, galleries: Galleries, features: dict[bytes, Floats], progress: Progress
+) -> dict[str, Any]:
     if data is None:
         return {"why_no_suspects": "The report was not given the whole data set."}
     found = {"data": data, "copies": galleries.conflicting_copies(data)}
@@ -103,7 +109,7 @@ def _labels_to_check(model: ExportedModel, data: Dataset | None, galleries: Gall
         return found | {"why_no_suspects": "Only data with one label to an image is ranked."}
     try:
         with Classifier(model, "cpu") as classifier:
-            suspects = find_suspects(classifier, data)
+            suspects = find_suspects(classifier, data, features, progress)
     except ModelError as error:
         return found | {"why_no_suspects": str(error)}
     return found | {"suspects": galleries.suspects(suspects, data), "checked": suspects.checked}

@@ -7,7 +7,7 @@ import onnx_ir as ir
 import torch
 
 from onnxferry.arrays import Pixels
-from onnxferry.image.preprocessing import Preprocessing
+from onnxferry.image.preprocessing import LARGEST_SMALL_SIDE, Preprocessing
 from onnxferry.model.folder import INPUT
 from onnxferry.system.cpus import usable_cpus
 from onnxferry.system.ort import emulate_int8, open_session, session_options
@@ -61,7 +61,11 @@ def distil(
         frozen = len(student.levels) * (step / steps - _FIRST_FREEZE) / (1 - _FIRST_FREEZE)
         for levels in student.levels[: max(0, int(frozen))]:
             levels.requires_grad_(False)
-        batch = preprocessing.normalise(altered(images[random.integers(len(images), size=size)], random))
+        views = altered(images[random.integers(len(images), size=size)], random)
+        if max(preprocessing.size) > LARGEST_SMALL_SIDE:  # The teacher labels them, so a mirror does no harm.
+            is_mirrored = random.random(size) < 0.5
+            views[is_mirrored] = views[is_mirrored, :, ::-1]
+        batch = preprocessing.normalise(views)
         wanted = map(torch.from_numpy, session.run(None, {INPUT: batch}))
         with torch.enable_grad():
             found = student(torch.from_numpy(batch).contiguous(memory_format=torch.channels_last), outputs)
