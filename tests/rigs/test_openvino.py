@@ -38,6 +38,8 @@ def test_its_cpu_takes_the_int8_and_fp32_files(rig, tmp_path):
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_it_runs_every_convolution_of_an_int8_file_on_integers(wide):
+    import onnxferry_bench.backends.peers  # noqa: F401  # Turns its telemetry off.
+
     openvino = pytest.importorskip("openvino")
     network = Network(channels=3, mean=[0.5] * 3).conv(16, pad=1).add("Relu").conv(16).add("Relu")
     model = rewrite(network.finish(), [read_raw_pixels, *[widen_stem] * wide])
