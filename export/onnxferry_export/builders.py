@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from onnxferry.arrays import Floats, Pixels
 from onnxferry.model.metadata import ModelInfo
-from onnxferry.system.progress import Progress, silent
+from onnxferry.system.progress import Progress
 from onnxferry_export.fp32 import Fp32
 from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.npu.candidates import Method, npu_candidates
@@ -19,6 +19,7 @@ from onnxferry_export.quantization.int8_builder import Int8Builder
 from onnxferry_export.quantization.int8_search import Int8Search
 from onnxferry_export.quantization.token_int8 import is_mostly_token_layers, token_int8_candidates
 from onnxferry_export.verify.embeddings import embeddings_of
+from onnxferry_export.verify.evidence import Evidence
 from onnxferry_export.verify.gate import Gate
 from onnxferry_export.verify.splits import ExportSplits
 
@@ -33,10 +34,11 @@ class Inputs:
     info: ModelInfo
     splits: ExportSplits
     gate: Gate
+    evidence: Evidence
+    progress: Progress
     target: str = "any"
     is_distilled: bool = False
     """Whether the model is a student that we made, which owes nobody the same answers."""
-    progress: Progress = silent
 
     @cached_property
     def embedded(self) -> tuple[Pixels, Floats]:

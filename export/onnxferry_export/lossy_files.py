@@ -5,24 +5,24 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from onnxferry.arrays import Floats
 from onnxferry.errors import OutputError, first_line
 from onnxferry.model.folder import ModelFile
 from onnxferry.model.metadata import Features, ModelInfo, Tradeoff
 from onnxferry.model.probes import probe_images
 from onnxferry.model.variants import CLEAR_GAIN, PIXELS, VARIANTS, Variant
+from onnxferry.system.progress import Progress
 from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.errors import LeftOutError
 from onnxferry_export.fp32 import Fp32
 from onnxferry_export.graph.built import BuiltGraph
 from onnxferry_export.graph.finalize import finalize
-from onnxferry_export.graph.running import Runner, run_all, variant_runner
+from onnxferry_export.graph.running import variant_runner
 from onnxferry_export.graph.work import Work
 from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.confidence import unfamiliar_notes, with_calibrated_confidence
 from onnxferry_export.verify.embeddings import matching_features
+from onnxferry_export.verify.evidence import Evidence
 from onnxferry_export.verify.gate import AccuracyGate, BudgetGate, Gate
 from onnxferry_export.verify.splits import ExportSplits
 
@@ -47,15 +47,16 @@ def without_data(info: ModelInfo) -> Gated:
     return Gated(info, [], {kind: LeftOutError(", and ".join(each)) for kind, each in reasons.items()})
 
 
-def gate_for(fp32: Fp32, info: ModelInfo, splits: ExportSplits, max_drop: float) -> Inputs:
+def gate_for(fp32: Fp32, info: ModelInfo, splits: ExportSplits, max_drop: float, progress: Progress) -> Inputs:
     """Run `model.onnx` on the gate's images, and calibrate its confidence."""
-    logits = _with_views(run_all(fp32.run, splits.gate.batches()), fp32.run, splits)
+    evidence = Evidence(fp32.run, splits, progress)
+    logits = evidence.fp32_logits
     info = with_calibrated_confidence(info, logits, splits)
     baseline = Baseline(logits, info.temperature, info.task)
     gate = Gate(baseline, len(splits.gate), splits.targets, info.labels, max_drop, splits.is_held_out)
     notes = [_NO_ACCURACY] * (not splits.is_held_out) + unfamiliar_notes(splits)
     info = replace(info, validation=gate.measure(logits), notes=notes)
-    return Inputs(fp32, info, splits, gate)
+    return Inputs(fp32, info, splits, gate, evidence, progress)
 
 
 def build_all(inputs: Inputs, asked_for: str | None = None) -> Gated:
@@ -97,14 +98,9 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
         if best and gains[0] < CLEAR_GAIN:  # Later candidates are slower still.
             break
         run = variant_runner(variant, built.content, inputs.info.preprocessing)
-        logits = run_all(run, inputs.splits.gate.batches())
         gate = AccuracyGate.like(inputs.gate) if built.is_trained and inputs.gate.targets is not None else inputs.gate
-        if failure_reason := gate.early_failure_reason(logits):
-            continue
-        if gate.needs_views(logits):
-            logits = _with_views(logits, run, inputs.splits)
-        else:
-            gate = gate.without_views
+        gate, logits = inputs.evidence.gather(gate, run, variant.kind)
+        inputs.progress(f"Exporting {variant.kind}", 0, 0)
         if failure_reason := gate.failure_reason(logits):
             continue
         tradeoff = Tradeoff(gate.reason_not_default(logits) is None, *gains)
@@ -146,7 +142,3 @@ def _notes(gate: Gate, logits: Floats, tradeoff: Tradeoff, is_for_cpu: bool) -> 
         use = "for throughput, or when asked for" if tradeoff.throughput_gain >= CLEAR_GAIN else "when asked for"
         notes.append(f"it runs only {use}, since on one image it is not clearly faster than fp32.")
     return notes
-
-
-def _with_views(logits: Floats, run: Runner, splits: ExportSplits) -> Floats:
-    return np.concatenate([logits, *map(run, splits.views())])

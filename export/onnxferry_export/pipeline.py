@@ -128,14 +128,12 @@ def export(
 
         earlier = earlier_export(folder)
         if dataset and splits:
-            inputs = gate_for(fp32, info, splits, max_drop)
+            inputs = gate_for(fp32, info, splits, max_drop, progress)
             # Weights that were trained on these very labels cannot be wired to them wrongly.
             if not provenance.was_labelled_by(dataset):
                 _require_better_than_chance(inputs, dataset.name)
             header = provenance.header
-            inputs = replace(
-                inputs, target=target, is_distilled=bool(header and header.is_distilled), progress=progress
-            )
+            inputs = replace(inputs, target=target, is_distilled=bool(header and header.is_distilled))
             gated = build_all(inputs, header.chosen_kind if header else None)
         elif earlier and not required_for(target) and _has_more_of_the_same(earlier, info, fp32, provenance):
             _log.warning("%s holds this very model already, checked on images, so it stays as it is.", folder)
@@ -164,7 +162,7 @@ def check_target(target: str, has_data: bool) -> None:
 def _require_better_than_chance(inputs: Inputs, data_name: str) -> None:
     splits = inputs.splits
     if splits.targets is not None and splits.calibration_targets is not None:
-        held_out = inputs.gate.baseline.logits[: inputs.gate.count]
+        held_out = inputs.evidence.fp32_logits
         calibration = inputs.fp32.run(splits.calibration)
         # Alone too, since a model that has learned its training images by heart would pass on those.
         for logits, targets in (

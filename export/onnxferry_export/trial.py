@@ -48,7 +48,7 @@ def gated_files(module: nn.Module, spec: ModelSpec, data: Dataset, max_drop: flo
     info, files = new_info(fp32, spec.labels, spec.preprocessing), []
     splits = make_splits(data, spec.labels, spec.preprocessing, lambda _: np.zeros(len(data.validation), bool), silent)
     if splits:
-        inputs = gate_for(fp32, info, splits, max_drop)
+        inputs = gate_for(fp32, info, splits, max_drop, silent)
         info = inputs.info
         with suppress(LeftOutError):
             files.append(build_file("int8", inputs, is_asked_for=True))

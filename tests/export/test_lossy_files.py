@@ -75,7 +75,7 @@ def gated(monkeypatch):
         fp32 = Fp32(model, model, cpu_runner(to_bytes(model), (8, 8)), 0)
         info = ModelInfo("id", "fp32", tuple("rgb"), preprocessing, fp32.run(probe_images((8, 8, 3))).tolist())
         monkeypatch.setattr(lossy_files, "BUILDERS", {"int8": Builder(lambda inputs: iter(candidates))})
-        return lossy_files.build_all(lossy_files.gate_for(fp32, info, splits, max_drop), asked_for)
+        return lossy_files.build_all(lossy_files.gate_for(fp32, info, splits, max_drop, silent), asked_for)
 
     return build
 

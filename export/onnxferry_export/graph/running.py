@@ -1,7 +1,7 @@
 """Run a graph that is not a model file yet, and look at the tensors inside it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -35,10 +35,6 @@ def variant_runner(variant: Variant, content: bytes, preprocessing: Preprocessin
     return lambda batch: np.concatenate(
         [session.run(None, {INPUT: image[None]})[0] for image in preprocessing.normalise(batch)]
     )
-
-
-def run_all(run: Runner, batches: Iterable[Pixels]) -> Floats:
-    return np.concatenate([run(batch) for batch in batches])
 
 
 def activations(model: ir.Model) -> list[str]:

@@ -19,6 +19,7 @@ _MOST_TOTAL_VARIATION = 0.03
 _SIGNIFICANCE = 0.05
 _NEGLIGIBLE_CHANGE = 0.03  # In calibrated logits. It moves no probability by 1%.
 _ENOUGH_FOR_DEFAULT = 100
+_LEAST_VIEWS = 2  # Of each image, since views can show more than the images do.
 # With few images, a default file may change an eighth as many labels as the model gets wrong, within these bounds.
 _CHANGED_PER_MISTAKE, _LEAST_CHANGED, _MOST_CHANGED = 1 / 8, 0.01, 0.02
 
@@ -37,6 +38,10 @@ class Estimate(NamedTuple):
         mean = float(by_image.mean())
         reach = float(stats.t.isf(_SIGNIFICANCE, images - 1) * stats.sem(by_image)) if images > 1 else 0.0
         return cls(mean, max(0.0, mean - reach), mean + reach)
+
+    def is_far_from(self, limit: float) -> bool:
+        """By twice the interval's reach, which allows for looking at it after every round of views."""
+        return abs(self.mean - limit) > 2 * (self.high - self.mean)
 
 
 @dataclass(frozen=True)
@@ -69,20 +74,28 @@ class Gate:
         accuracy = task.agreement(answers, self.targets) if self.targets is not None and self.is_held_out else None
         return Measurement(self.count, accuracy, task.agreement(answers, self._own_baseline.answers))
 
-    @property
-    def without_views(self) -> "Gate":
-        return replace(self, baseline=self._own_baseline)
+    def with_views(self, fp32_logits: Floats) -> Self:
+        """With one more view of each image."""
+        return replace(self, baseline=replace(self.baseline, logits=np.vstack([self.baseline.logits, fp32_logits])))
 
-    def needs_views(self, own_logits: Floats) -> bool:
-        """False for a file whose every logit is so near that no view, however doubtful, could tell it apart."""
-        changes = 2 * np.abs(self.baseline.task.centred(own_logits - self._own_baseline.logits))
-        return not changes.max() < _NEGLIGIBLE_CHANGE * self.baseline.temperature
-
-    def early_failure_reason(self, own_logits: Floats) -> str | None:
-        """For a file that is so far off on the images themselves that their views cannot save it."""
-        alone = self.without_views
-        is_near = alone.baseline.total_variation(own_logits) <= 1.5 * self.allowed_variation
-        return None if is_near else alone.failure_reason(own_logits)
+    def is_decided(self, logits: Floats) -> bool:
+        """Whether more views would leave the verdicts as they are."""
+        if not np.isfinite(logits).all():
+            return True
+        if len(logits) == self.count:
+            is_far_off = self.baseline.total_variation(logits) > 1.5 * self.allowed_variation
+            return self._hardly_moves(logits) or (is_far_off and self.failure_reason(logits) is not None)
+        if len(logits) <= _LEAST_VIEWS * self.count:
+            return False
+        limits = [
+            (Estimate.of(self.baseline.changes(logits), self.count), self.allowed_variation),
+            (Estimate.of(self.baseline.total_variations(logits), self.count), self.allowed_variation),
+            (self._loss(logits), self.max_drop),
+        ]
+        if any(found.mean > limit and found.is_far_from(limit) for found, limit in limits):
+            return True
+        limits.append((self._changed(logits), self._allowed_by_default))
+        return all(found.is_far_from(limit) for found, limit in limits)
 
     def failure_reason(self, logits: Floats) -> str | None:
         """Why the file that gave `logits` must not ship, with both figures; None if it may."""
@@ -111,9 +124,7 @@ class Gate:
             return f"{self.count:,} images{kind} are too few to show that it keeps the accuracy"
         if self.count >= ENOUGH_FOR_GATE:
             return None
-        mistakes = self._own_baseline.expected_mistakes / 100
-        allowed = self._leniency * float(np.clip(_CHANGED_PER_MISTAKE * mistakes, _LEAST_CHANGED, _MOST_CHANGED))
-        if (changed := self._changed(logits).mean) > allowed:
+        if (changed := self._changed(logits).mean) > (allowed := self._allowed_by_default):
             return f"it would change {changed:.1%} of the labels, and with so few images {allowed:.1%} are allowed"
         return None
 
@@ -131,12 +142,22 @@ class Gate:
         return max(1, self.max_drop / MAX_DROP)
 
     @property
+    def _allowed_by_default(self) -> float:
+        mistakes = self._own_baseline.expected_mistakes / 100
+        return self._leniency * float(np.clip(_CHANGED_PER_MISTAKE * mistakes, _LEAST_CHANGED, _MOST_CHANGED))
+
+    @property
     def _can_count_mistakes(self) -> bool:
         return self.targets is not None and self.count >= ENOUGH_FOR_GATE
 
     @cached_property
     def _own_baseline(self) -> Baseline:
         return replace(self.baseline, logits=self.baseline.logits[: self.count])
+
+    def _hardly_moves(self, logits: Floats) -> bool:
+        """Every logit is so near that no view, however doubtful, could tell the file apart."""
+        changes = 2 * np.abs(self.baseline.task.centred(logits - self.baseline.logits))
+        return bool(changes.max() < _NEGLIGIBLE_CHANGE * self.baseline.temperature)
 
     def _loss(self, logits: Floats) -> Estimate:
         return Estimate.of(self.baseline.drops(logits), self.count)
@@ -205,11 +226,8 @@ class BudgetGate(Gate):
 class AccuracyGate(Gate):
     """For a file that was trained for its format. It owes `model.onnx` its accuracy, and not its very labels."""
 
-    def needs_views(self, own_logits: Floats) -> bool:
-        return False
-
-    def early_failure_reason(self, own_logits: Floats) -> None:
-        return None
+    def is_decided(self, logits: Floats) -> bool:
+        return True
 
     def failure_reason(self, logits: Floats) -> str | None:
         assert self.targets is not None

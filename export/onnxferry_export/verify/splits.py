@@ -44,11 +44,11 @@ class ExportSplits:
     distillation: Samples
     """Training images, if a file may be trained."""
 
-    def views(self) -> Iterator[Pixels]:
+    def rounds_of_views(self) -> Iterator[Iterator[Pixels]]:
         """Every gate image altered, time after time, until they would make an ample gate. Always the same ones."""
         random = np.random.default_rng(0)
         for _ in range(min(_MOST_VIEWS, math.ceil(ENOUGH_FOR_GATE / len(self.gate)) - 1)):
-            yield from (altered(batch, random) for batch in self.gate.batches())
+            yield (altered(batch, random) for batch in self.gate.batches())
 
 
 def make_splits(

@@ -192,8 +192,34 @@ def test_views_that_repeat_their_images_do_not_narrow_the_interval():
 def test_only_a_file_that_is_far_off_fails_before_its_views_are_run():
     gate, near = judged(np.arange(300) % 3, is_wrong=range(12))
     _, far = judged(np.arange(300) % 3, is_wrong=range(15))
-    assert gate.early_failure_reason(near) is None
-    assert "its accuracy is 95.00%" in gate.early_failure_reason(far)
+    assert (gate.is_decided(near), gate.is_decided(far)) == (False, True)
+    assert "its accuracy is 95.00%" in gate.failure_reason(far)
+
+
+def verdicts(gate, logits):
+    failed = gate.failure_reason(logits) is not None
+    return failed, failed or gate.reason_not_default(logits) is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "most_views"),
+    [
+        (with_noise(0.03), 2.5),
+        *((with_noise(size), 6) for size in (0.1, 0.15, 0.2, 0.3, 0.4)),
+        (lambda logits, random: with_blunders(with_noise(0.03)(logits, random), random), 6),
+    ],
+)
+def test_stopping_the_views_early_gives_the_verdicts_of_them_all(spoil, most_views):
+    used, differing = [], 0
+    for whole, logits in (simulated(seed, 150, spoil) for seed in range(40)):
+        first, *rounds = np.split(whole.baseline.logits, 7)
+        gate = replace(whole, baseline=Baseline(first, 1))
+        while rounds and not gate.is_decided(logits[: len(gate.baseline.logits)]):
+            gate = gate.with_views(rounds.pop(0))
+        used.append(6 - len(rounds))
+        differing += verdicts(gate, logits[: len(gate.baseline.logits)]) != verdicts(whole, logits)
+    assert differing <= 1
+    assert 2 <= np.mean(used) <= most_views
 
 
 @pytest.mark.parametrize("is_held_out", [True, False])

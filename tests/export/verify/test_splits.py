@@ -56,8 +56,9 @@ def test_targets_follow_the_models_order_of_labels_and_are_none_for_other_classe
 @pytest.mark.parametrize(("validation", "views"), [(20, 6), (300, 3), (1000, 0)])
 def test_views_top_up_a_small_gate_and_are_always_the_same(sample, validation, views):
     splits = split(resized(sample, validation))
-    assert sum(map(len, splits.views())) == views * validation
-    assert distinct(*splits.views()) == distinct(*splits.views())
+    first, again = ([batch for each in splits.rounds_of_views() for batch in each] for _ in range(2))
+    assert sum(map(len, first)) == views * validation
+    assert distinct(*first) == distinct(*again)
 
 
 @pytest.mark.parametrize(("validation", "train"), [(0, 10), (10, 0)])
