@@ -16,7 +16,7 @@ from onnxferry.system.machine import describe_machine
 SECTIONS = (
     *("inference", "default_model", "photos", "one_array", "start_up", "commands", "threads", "serving"),
     *("training", "tutorials", "unfamiliar", "memory", "near_copies", "cost_model"),
-    *("backbones", "shipping", "npu", "any_model", "gpu", "tags", "label_errors", "frames", "operators"),
+    *("backbones", "shipping", "students", "npu", "any_model", "gpu", "tags", "label_errors", "frames", "operators"),
 )
 
 if __name__ == "__main__":

@@ -12,8 +12,9 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 from figures.other_load import failure_now
-from figures.workbench import Workbench, print_header, print_row, with_range
+from figures.workbench import Subject, Workbench, print_header, print_row, with_range
 from onnxferry import Classifier, Preprocessing
+from onnxferry.arrays import Pixels
 from onnxferry.image.files import images_under
 from onnxferry.model.folder import read_model
 from onnxferry.system.cpus import usable_cpus
@@ -31,10 +32,7 @@ def report(bench: Workbench) -> None:
     print_header("Model", "Photos", "Ours", "Fastest peer", "Over that")
     for name in bench.rows(["resnet18", "mobilenetv3"]):
         subject = bench.subject(name)
-        info = read_model(subject.model).info
-        pixels = subject.data.train.balanced(300).pixels(info.preprocessing)
-        engines, _ = pytorch_backends(subject.module, info, usable_cpus(), True, info.preprocessing.normalise(pixels))
-        engines = [engine for engine in engines if engine.device == "cpu" and "torch" not in engine.name.lower()]
+        preprocessing, (engines, pixels) = read_model(subject.model).info.preprocessing, rival_engines(subject)
         timed, _ = run_benchmark(engines, pixels, [_BATCH], (), None, silent)
         if failure := timing_failure(timed):
             print_row(name, failure)
@@ -45,7 +43,7 @@ def report(bench: Workbench) -> None:
             folder = photo_folder(bench, kind, count)
             backends = [Backend("ours", "cpu", "", partial(_open_ours, subject.model, folder))]
             for workers in (0, usable_cpus()):
-                opener = partial(_open_loader, engine.open, info.preprocessing, folder, workers)
+                opener = partial(_open_loader, engine.open, preprocessing, folder, workers)
                 backends.append(Backend(f"{engine.name}, {workers} workers", "cpu", "", opener))
             busy_before = failure_now()
             (ours, *peers), dropped = run_benchmark(backends, pixels[:1], [1], (), None, silent)
@@ -56,6 +54,14 @@ def report(bench: Workbench) -> None:
             peer = min(peers, key=lambda result: result.timings[0].p50)
             speed = f"{count / ours.timings[0].p50:.0f}/s"
             print_row(name, kind, speed, peer.name, with_range(*ours.speed_over(peer, 1)))
+
+
+def rival_engines(subject: Subject) -> tuple[list[Backend], Pixels]:
+    """Those that can be the fastest on a CPU, and the images that they were calibrated on."""
+    info = read_model(subject.model).info
+    pixels = subject.data.train.balanced(300).pixels(info.preprocessing)
+    engines, _ = pytorch_backends(subject.module, info, usable_cpus(), True, info.preprocessing.normalise(pixels))
+    return [engine for engine in engines if engine.device == "cpu" and "torch" not in engine.name.lower()], pixels
 
 
 def photo_folder(bench: Workbench, kind: str, count: int) -> Path:

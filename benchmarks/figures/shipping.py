@@ -3,11 +3,12 @@
 import subprocess
 import time
 from functools import cache
+from pathlib import Path
 
+from figures.processes import ONNXFERRY
 from figures.training import plain_fine_tune
 from figures.workbench import Workbench, print_header, print_row
 from onnxferry import Classifier
-from onnxferry.system.processes import python_command, python_environment
 from onnxferry.system.timing import readable
 from onnxferry.system.units import file_size
 from onnxferry_bench import compare, evaluate
@@ -25,6 +26,14 @@ def peers_latency(bench: Workbench) -> float:
     return min(result.timing(1).p50 for result in found.results if "NNCF" in result.name)
 
 
+def seconds_to_ship(data: Path, run: Path, *options: object) -> float:
+    """What it prints is kept beside the run."""
+    arguments, start = ["ship", data, "--out", run, "--force", *options], time.perf_counter()
+    with run.with_suffix(".log").open("wb") as log:
+        subprocess.run([ONNXFERRY, *map(str, arguments)], stdout=log, stderr=log, check=True)
+    return time.perf_counter() - start
+
+
 def report(bench: Workbench) -> None:
     rows, peer = bench.rows(["plain", *RECIPES, *SHARES_OF_THE_PEER]), cache(lambda: peers_latency(bench))
     if "plain" in rows:
@@ -37,19 +46,7 @@ def report(bench: Workbench) -> None:
             else ["--max-latency", f"{1e6 * SHARES_OF_THE_PEER[row] * peer():.0f}us"]
         )
         run = bench.work / f"ship-{row}"
-        command = [
-            *python_command("onnxferry_cli.main"),
-            "ship",
-            str(bench.flowers),
-            "--out",
-            str(run),
-            "--force",
-            *options,
-        ]
-        start = time.perf_counter()
-        with (bench.work / f"ship-{row}.log").open("wb") as log:
-            subprocess.run(command, stdout=log, stderr=log, env=python_environment(), check=True)
-        seconds, classifier = time.perf_counter() - start, Classifier(run, "cpu")
+        seconds, classifier = seconds_to_ship(bench.flowers, run, *options), Classifier(run, "cpu")
         cost, accuracy = best_of_a_few(classifier.model), evaluate(classifier, bench.flowers).accuracy
         cells = (
             cost.precision,

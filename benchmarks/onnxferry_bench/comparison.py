@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_BATCH_BYTES = 2**28
 _IMAGES_FOR_AGREEMENT = 1000
+_PIXELS_FOR_RIVALS = 400 * 224 * 224
 _CALIBRATION_IMAGES = 300  # NNCF's default.
 
 
@@ -76,9 +77,13 @@ def compare_on(
     peers: bool = False,
     threads: Sequence[int] = (),
     profile: bool = False,
+    samples_rivals: bool = False,
     progress: Progress = silent,
 ) -> Comparison:
-    """`compare`, on images that are chosen already. Any that the model has seen rule out an accuracy."""
+    """`compare`, on images that are chosen already. Any that the model has seen rule out an accuracy.
+
+    If it `samples_rivals`, PyTorch and the stock export, which are the slowest, answer only some of many photos.
+    """
     info, preprocessing = model.info, model.info.preprocessing
     sizes = checked_batch_sizes(batch_sizes, preprocessing.shape)
     if peers and module is None:
@@ -104,7 +109,15 @@ def compare_on(
     images = samples.take(slice(max(sizes))).pixels(preprocessing) if samples else probe_images(preprocessing.shape)
     batches = samples.batches(preprocessing, min(256, batch_rows(preprocessing.shape))) if samples else ()
     targets = selection.samples.targets if selection and not selection.seen else None
-    results, dropped = run_benchmark(backends, images, sizes, batches, targets, progress, profile)
+    stride = 1
+    if samples_rivals and samples and module is not None:
+        stride = math.ceil(len(samples) * math.prod(preprocessing.size) / _PIXELS_FOR_RIVALS)
+    if stride > 1:
+        left_out.append(
+            f"accuracy of PyTorch and its stock export: to save time they got 1 image in {stride}, "
+            "and agreement is on those. `onnxferry bench` gives them all."
+        )
+    results, dropped = run_benchmark(backends, images, sizes, batches, targets, progress, profile, stride)
     shapes = {size: {INPUT: [size, *preprocessing.shape]} for size in sizes}
     workload = Workload(model.files[0].name, model.files[0].digest, shapes, "images")
     return Comparison(results, sizes, len(samples or ()), left_out + dropped, describe_machine(), workload)

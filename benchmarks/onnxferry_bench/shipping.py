@@ -79,7 +79,7 @@ def ship(
 
     with stage() as progress:
         selection = select_or_all(dataset, exported.model)
-        comparison = compare_on(module, exported.model, dataset, selection, progress=progress)
+        comparison = compare_on(module, exported.model, dataset, selection, samples_rivals=True, progress=progress)
         default = comparison.default
         if default is None or default.predictions is None:
             raise ProviderError(f"{folder} is written, but it did not run. {' '.join(comparison.left_out)}")

@@ -97,6 +97,8 @@ def evaluate_export(
     if report:
         checkpoint, threads = original_checkpoint(model), [runtime["threads"]] if runtime.get("threads") else []
         module = checkpoint.module if checkpoint else None
-        comparison = compare_on(module, model, dataset, selection, threads=threads, progress=progress)
+        comparison = compare_on(
+            module, model, dataset, selection, threads=threads, samples_rivals=True, progress=progress
+        )
         write_report(report, model, evaluation, comparison, checkpoint, difference, dataset, search, progress)
     return evaluation, difference, search

@@ -135,3 +135,11 @@ def test_planted_wrong_labels_come_first(classifier, sample):
     suspects = find_suspects(classifier, replace(sample, train=replace(sample.train, targets=targets)))
     planted = sample.train.identities.fingerprints["digest"][:100]
     assert np.isin(suspects.samples.identities.fingerprints["digest"][:100], planted).mean() > 0.5
+
+
+def test_on_many_photos_a_report_spares_pytorch_most_of_them_and_says_so(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("onnxferry_bench.comparison._PIXELS_FOR_RIVALS", 100 * 28 * 28)
+    assert cli("evaluate", run, "fashion-sample", "--report", tmp_path / "r.html").exit_code == 0
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "they got 1 image in 10" in page
+    assert "Where int8 and fp32 disagree" in page

@@ -77,7 +77,7 @@ class Checkpoint:
     candidates: list[Candidate] = field(default_factory=list)
     is_distilled: bool = False
     features: dict[bytes, Floats] = field(default_factory=dict, repr=False, compare=False)
-    """What the head reads for some training images, by their digests, if training worked that out. It is not saved."""
+    """What the head reads for some images, by their digests, if training worked that out. It is not saved."""
 
 
 def checkpoint_id(module: nn.Module, settings: dict[str, Any]) -> str:

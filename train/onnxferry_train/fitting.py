@@ -13,7 +13,7 @@ from onnxferry.system.storage import StrPath
 from onnxferry_train.checkpoint import Checkpoint
 from onnxferry_train.engine.batches import Batches
 from onnxferry_train.engine.job import TrainingJob, on_cpu
-from onnxferry_train.engine.loop import fit, logits_of, score
+from onnxferry_train.engine.loop import fit, logits_of, score, score_logits
 from onnxferry_train.engine.optimisers import freeze_early_layers, optimisers_for
 from onnxferry_train.engine.state import Saver, TrainingState
 from onnxferry_train.models import ModelSpec
@@ -24,7 +24,7 @@ from onnxferry_train.recipes import Recipe
 from onnxferry_train.transfer.features import features_of, reported
 from onnxferry_train.transfer.outliers import add_outlier_score
 from onnxferry_train.transfer.paired import ENOUGH_TO_COMPARE, is_clearly_better, is_shown_as_accurate
-from onnxferry_train.transfer.probe import Probe, probe_samples
+from onnxferry_train.transfer.probe import Probe, probe_samples, validation_features_of
 from onnxferry_train.transfer.prototypes import add_prototypes
 from onnxferry_train.weight_files import WeightFile
 from onnxferry_train.weights import load_weights
@@ -42,13 +42,13 @@ class Fitted:
     training: Batches
     """Of `probe_samples`, if the model is pretrained."""
     validation: Batches
-    features: torch.Tensor | None = None
-    """Of `training`, if they are known."""
+    probe: Probe | None = None
+    """If the model is that probe's, whose features are known."""
 
     @classmethod
     def of(cls, probe: Probe, choices: list[str]) -> "Fitted":
         checkpoint = Checkpoint(probe.module, probe.spec, [probe.epoch], 1, choices=choices)
-        return cls(checkpoint, probe.training, probe.validation, probe.features)
+        return cls(checkpoint, probe.training, probe.validation, probe)
 
 
 def fit_model(plan: Plan, job: TrainingJob, saver: Saver) -> Fitted:
@@ -74,15 +74,17 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
     module, spec = job.on_device(checkpoint.module), checkpoint.spec
     outlier_score &= not spec.multi_label  # It would move every tag's probability.
     if outlier_score and is_pretrained(spec.name) and isinstance(head_of(module)[1], nn.Linear) and not is_for_npu:
-        features = fitted.features
-        if features is None:
-            features = features_of(module, reported(fitted.training, job.progress))
+        features, validation_features = _features(module, fitted, job)
         spec = replace(spec, prototypes=add_prototypes(module, features, fitted.training.targets))
-        digests = probe_samples(job.data).identities.fingerprints["digest"].tolist()
-        checkpoint = replace(checkpoint, features=dict(zip(digests, features.cpu().numpy(), strict=True)))
-    elif outlier_score:
-        add_outlier_score(module, fitted.training, spec.preprocessing, job.seed)
-    loss, accuracy, _ = score(module, spec.task, fitted.validation)
+        digests = (probe_samples(job.data) + job.data.validation).identities.fingerprints["digest"].tolist()
+        known = torch.cat([features, validation_features]).cpu().numpy()
+        checkpoint = replace(checkpoint, features=dict(zip(digests, known, strict=True)))
+        logits = head_of(module)[1](validation_features).detach()
+        loss, accuracy, _ = score_logits(spec.task, logits, fitted.validation.targets)
+    else:
+        if outlier_score:
+            add_outlier_score(module, fitted.training, spec.preprocessing, job.seed)
+        loss, accuracy, _ = score(module, spec.task, fitted.validation)
     history = [
         replace(epoch, validation_loss=loss, validation_accuracy=accuracy)
         if epoch.number == checkpoint.best_epoch
@@ -90,6 +92,14 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
         for epoch in checkpoint.history
     ]
     return replace(checkpoint, module=on_cpu(module), spec=spec, history=history)
+
+
+def _features(module: nn.Module, fitted: Fitted, job: TrainingJob) -> tuple[torch.Tensor, torch.Tensor]:
+    """Of the training images, and of the validation images."""
+    if fitted.probe:
+        return fitted.probe.features, fitted.probe.validation_features
+    training = features_of(module, reported(fitted.training, job.progress))
+    return training, validation_features_of(module, fitted.validation, job)
 
 
 def starting_module(spec: ModelSpec, weights: StrPath | None, job: TrainingJob) -> nn.Module:
@@ -163,13 +173,13 @@ def _fine_tuned(head_only: Fitted, probe: Probe, recipe: Recipe, job: TrainingJo
     state = _run_loop(module, spec, recipe.for_layers_of(module), training, probe.validation, job, saver)
     tuned = replace(checkpoint, history=state.history, best_epoch=state.best_epoch)
     if recipe.fine_tunes_from is None:
-        return replace(head_only, checkpoint=tuned, features=None)
+        return replace(head_only, checkpoint=tuned, probe=None)
     answers = spec.task.answers(logits_of(module, probe.validation))
     right = np.asarray(spec.task.same(answers, probe.validation.targets).cpu())
     scores = f"{right.mean():.1%} of the validation images right, against {was_right.mean():.1%} for a new head alone"
     if job.context.agreed(is_clearly_better(right, was_right)):
         checkpoint.choices.append(f"Fine-tuning got {scores}.")
-        return replace(head_only, checkpoint=tuned, features=None)
+        return replace(head_only, checkpoint=tuned, probe=None)
     module.load_state_dict(before)
     checkpoint.choices.append(f"Fine-tuning was undone: it got {scores}.")
     return head_only

@@ -71,7 +71,8 @@ class Candidates:
     @cached_property
     def _distiller(self) -> Distiller:
         job, module, spec = self._job, self._teacher.checkpoint.module, self._teacher.checkpoint.spec
-        samples, features = probe_samples(job.data), self._teacher.features
+        samples, probe = probe_samples(job.data), self._teacher.probe
+        features = probe.features if probe else None
         if has_small_images(job.data, self._options) and len(samples) < len(job.data.train):
             samples, features = job.data.train.balanced(_MOST_SMALL_IMAGES), None
         if is_pretrained(spec.name) and job.context.device.type == "cpu":
@@ -109,4 +110,6 @@ class Candidates:
 
 
 def _accuracy(fitted: Fitted) -> float | None:
+    if fitted.probe and len(fitted.validation):
+        return float(fitted.probe.right_on_validation.mean())
     return score(fitted.checkpoint.module, fitted.checkpoint.spec.task, fitted.validation)[1]

@@ -56,8 +56,12 @@ def run_benchmark(
     targets: Answers | None,
     progress: Progress,
     profiles: bool = False,
+    rival_stride: int = 1,
 ) -> tuple[list[Result], list[str]]:
-    """Time each backend on `images`, and score it on `batches`. Also returns why any dropped out."""
+    """Time each backend on `images`, and score it on `batches`. Also returns why any dropped out.
+
+    With a `rival_stride`, backends that are not ours get one image in so many. Agreement is then on those images.
+    """
     inputs = images if callable(images) else partial(with_rows, images)
     with ExitStack() as workers:
         participants: list[_Participant] = []
@@ -78,29 +82,34 @@ def run_benchmark(
         for batch in batches:
             progress("Checking answers", done, 0 if targets is None else len(targets))
             for participant in participants:
-                if (scores := participant.ask("scores", batch)) is not None:
+                own = batch if participant.backend.ours else batch[-done % rival_stride :: rival_stride]
+                if len(own) and (scores := participant.ask("scores", own)) is not None:
                     participant.predictions.append(participant.backend.predictions(scores))
             done += len(batch)
     finished = [participant for participant in participants if not participant.problem]
     dropped = [f"{e.backend.name} on {e.backend.device}: {e.problem}." for e in participants if e.problem]
     if not finished:
         raise ProviderError(f"Nothing could be timed. {' '.join(dropped)}")
-    return [_result(participant, finished[0], targets) for participant in finished], dropped
+    return [_result(participant, finished[0], targets, rival_stride) for participant in finished], dropped
 
 
-def _result(participant: _Participant, reference: _Participant, targets: Answers | None) -> Result:
+def _result(participant: _Participant, reference: _Participant, targets: Answers | None, stride: int) -> Result:
     backend, checked = participant.backend, participant.backend.checked
     predictions, accuracy, agreement, lost = None, None, None, 0.0
     if participant.predictions:
-        predictions, expected = (
-            Predictions.joined(participant.predictions),
-            Predictions.joined(reference.predictions).answers,
+        shared, expected = (
+            Predictions.joined(each.predictions).answers[:: stride if each.backend.ours else 1]
+            for each in (participant, reference)
         )
         task = task_of(expected)
-        agreement = task.agreement(predictions.answers, expected)
+        agreement = task.agreement(shared, expected)
+        if backend.ours or stride == 1:
+            predictions = Predictions.joined(participant.predictions)
         if targets is not None:
-            accuracy = task.agreement(predictions.answers, targets)
-            lost = round(100 * (task.agreement(expected, targets) - accuracy), 9)
+            accuracy = task.agreement(predictions.answers, targets) if predictions else None
+            lost = round(
+                100 * (task.agreement(expected, targets[::stride]) - task.agreement(shared, targets[::stride])), 9
+            )
     return Result(
         backend.name,
         backend.device,

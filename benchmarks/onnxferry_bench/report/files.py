@@ -47,9 +47,11 @@ def file_rows(model: ExportedModel, comparison: Comparison | None) -> list[tuple
 
 def disagreement(comparison: Comparison, galleries: Galleries) -> Disagreement | None:
     """From the comparison's own answers, if they are for the images of the evaluation."""
-    reference, evaluation = comparison.results[0], galleries.evaluation
-    int8 = next((result for result in comparison.results[1:] if result.ours and result.precision == "int8"), None)
-    if not (int8 and int8.predictions and reference.predictions and comparison.count == evaluation.count):
+    scored, evaluation = [result for result in comparison.results if result.predictions], galleries.evaluation
+    int8 = next((result for result in scored[1:] if result.ours and result.precision == "int8"), None)
+    if not (
+        int8 and int8.predictions and (reference := scored[0]).predictions and comparison.count == evaluation.count
+    ):
         return None
     answers = {"int8": int8.predictions.answers, "fp32" if reference.ours else "PyTorch": reference.predictions.answers}
     task, targets = evaluation.task, evaluation.samples.targets

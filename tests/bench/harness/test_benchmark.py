@@ -85,3 +85,19 @@ def test_each_time_lands_under_its_own_name(benchmarked):
 def test_if_every_backend_fails_the_error_says_why(benchmarked):
     with pytest.raises(OnnxFerryError, match=r"Nothing could be timed.*it would not open"):
         benchmarked(None)
+
+
+def test_rivals_that_get_some_of_the_images_have_an_agreement_on_those_and_no_accuracy(model, sample):
+    file, images, targets = read_model(model).files[0], sample.test.images, sample.test.targets
+    opener = partial(open_ours, file, "cpu", 1)
+    backends = [
+        Backend("rival", "cpu", "fp32", opener),
+        Backend("hasty", "cpu", "int8", open_constant),
+        Backend("ours", "cpu", "fp32", opener, info=file.info),
+    ]
+    batches = np.split(images, [3, 5, 100])
+    (rival, hasty, ours), _ = run_benchmark(backends, images, [1], batches, targets, silent, rival_stride=7)
+    answers = opener().run(images).argmax(axis=1)
+    assert (rival.accuracy, rival.predictions, hasty.less_accurate) == (None, None, True)
+    assert hasty.agreement == pytest.approx(np.mean(answers[::7] == open_constant().run(images[:1]).argmax()))
+    assert (ours.agreement, ours.accuracy) == (1, pytest.approx(np.mean(answers == targets)))

@@ -86,9 +86,14 @@ def logits_of(module: nn.Module, batches: Batches) -> torch.Tensor:
 
 def score(module: nn.Module, task: Task, batches: Batches) -> tuple[float, float, float] | tuple[None, None, None]:
     """Loss, accuracy and the task's figure of merit, in eval mode."""
-    if not len(batches):
+    return score_logits(task, logits_of(module, batches) if len(batches) else torch.empty(0), batches.targets)
+
+
+def score_logits(
+    task: Task, logits: torch.Tensor, targets: torch.Tensor
+) -> tuple[float, float, float] | tuple[None, None, None]:
+    if not len(targets):
         return None, None, None
-    logits, targets = logits_of(module, batches), batches.targets
     answers, truth = task.answers(logits).cpu().numpy(), targets.cpu().numpy()
     merit = task.merit(task.class_counts(answers, truth, logits.shape[1]))
     return task.losses(logits, targets).mean().item(), task.agreement(answers, truth), merit

@@ -12,8 +12,8 @@ from onnxferry_train.models.head import head_of
 
 
 @torch.no_grad()
-def features_of(module: nn.Module, batches: Iterable[torch.Tensor]) -> torch.Tensor:
-    """What the head reads for each image."""
+def features_of(module: nn.Module, batches: Iterable[torch.Tensor], is_exact: bool = False) -> torch.Tensor:
+    """What the head reads for each image. Unless it `is_exact`, a device with fast bf16 uses that."""
     parts: list[torch.Tensor] = []
     head = head_of(module)[1]
 
@@ -22,7 +22,8 @@ def features_of(module: nn.Module, batches: Iterable[torch.Tensor]) -> torch.Ten
 
     module.eval()
     device = head.weight.device
-    with head.register_forward_pre_hook(keep), torch.autocast(device.type, torch.bfloat16, has_fast_bf16(device)):
+    in_bf16 = has_fast_bf16(device) and not is_exact
+    with head.register_forward_pre_hook(keep), torch.autocast(device.type, torch.bfloat16, in_bf16):
         for images in batches:
             module(images)
     return torch.cat(parts) if parts else head.weight.new_zeros(0, head.weight.shape[1])

@@ -37,11 +37,16 @@ def probe_batches(spec: ModelSpec, job: TrainingJob) -> tuple[Batches, Batches]:
     )
 
 
+def validation_features_of(module: nn.Module, validation: Batches, job: TrainingJob) -> torch.Tensor:
+    """In full precision, since the checkpoint's figures come from them."""
+    return features_of(module, reported(validation, job.progress, "Validating"), is_exact=True)
+
+
 @dataclass(frozen=True)
 class Probe:
     module: nn.Module
     spec: ModelSpec
-    data: Dataset
+    job: TrainingJob
     training: Batches
     """Of `probe_samples`."""
     validation: Batches
@@ -63,12 +68,12 @@ class Probe:
         logits = functional.linear(features, weight, head.bias)
         loss, accuracy = task.losses(logits, targets).mean(), task.same(task.answers(logits), targets).float().mean()
         epoch = Epoch(1, loss.item(), accuracy.item(), None, None, time.perf_counter() - start)
-        return cls(module, spec, job.data, training, validation, features, epoch)
+        return cls(module, spec, job, training, validation, features, epoch)
 
     @cached_property
     def right_on_validation(self) -> Flags:
         head = head_of(self.module)[1]
-        return self._right(head.weight.flatten(1), head.bias, self._validation_features, self.validation.targets)
+        return self._right(head.weight.flatten(1), head.bias, self.validation_features, self.validation.targets)
 
     @cached_property
     def held_out(self) -> tuple[Flags, Indices]:
@@ -77,9 +82,9 @@ class Probe:
         With few validation images, that is by cross-validation over the training images too.
         """
         if len(self.validation) >= _ENOUGH_VALIDATION:
-            return self.right_on_validation, self.data.validation.targets
-        samples = probe_samples(self.data) + self.data.validation
-        features = torch.cat([self.features, self._validation_features])
+            return self.right_on_validation, self.job.data.validation.targets
+        samples = probe_samples(self.job.data) + self.job.data.validation
+        features = torch.cat([self.features, self.validation_features])
         targets = torch.cat([self.training.targets, self.validation.targets])
         folds = samples.folds(FOLDS)
         right = np.zeros(len(samples), bool)
@@ -90,8 +95,8 @@ class Probe:
         return right, samples.targets
 
     @cached_property
-    def _validation_features(self) -> torch.Tensor:
-        return features_of(self.module, self.validation.in_order())
+    def validation_features(self) -> torch.Tensor:
+        return validation_features_of(self.module, self.validation, self.job)
 
     def _right(
         self, weight: torch.Tensor, bias: torch.Tensor | None, features: torch.Tensor, targets: torch.Tensor
