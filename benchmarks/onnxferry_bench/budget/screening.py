@@ -123,7 +123,7 @@ class Screen:
         if not family.differs_in_size:
             return next((spec for spec in reversed(specs) if self.fits(spec, budget)), None)
         low, high = -1, len(specs)  # The dearest that is known to fit, and the cheapest that is known not to.
-        at = len(specs) // 2
+        at = next((at for at, spec in enumerate(specs) if spec.description in self._costs), len(specs) // 2)
         while high - low > 1:
             cost = self.cost(specs[at])
             if cost.file_bytes > _SIZE_ACROSS_A_FAMILY * budget.file_bytes:
