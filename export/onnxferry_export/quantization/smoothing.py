@@ -40,7 +40,7 @@ class Smoothing:
     divisor: Array
     result: TokenStatistics
     error: float
-    """What rounding that to 8 bits adds to the layer's outputs, as a share of their variance."""
+    """What rounding that to 8 bits adds to the layer's outputs, as a share of their usual variance."""
 
 
 def smoothing_divisor(reach: Array, weights: Sequence[Array]) -> Array:
@@ -57,7 +57,9 @@ def smoothing_divisor(reach: Array, weights: Sequence[Array]) -> Array:
 def choose_smoothing(seen: TokenStatistics, weights: Sequence[Array], is_free: bool) -> Smoothing:
     """Unless it `is_free`, smoothing costs a node and cannot shift, so it is used only where it helps much."""
     weight = np.concatenate(weights)
-    variance = float(np.var(seen.sample[:_TOKENS_FOR_ERROR] @ weight.T, axis=0).sum()) + 1e-30
+    outputs = seen.sample[:_TOKENS_FOR_ERROR] @ weight.T
+    # By medians, since the few huge tokens that make a layer hard to quantize would also hide that it is.
+    variance = float(np.median(np.square(outputs - np.median(outputs, axis=0)).sum(axis=1))) + 1e-30
 
     def smoothing(shift: Array, divisor: Array) -> Smoothing:
         result = TokenStatistics(*((each - shift) / divisor for each in (seen.sample, seen.low, seen.high)))

@@ -71,3 +71,15 @@ def test_fp16_stays_finite_in_real_half_arithmetic(massive):
     half = next(fp16.fp16_candidates(fp32.model, CALIBRATION)).model
     (logits,) = ReferenceEvaluator(to_proto(half)).run(None, {"image": UNSEEN[:2]})
     np.testing.assert_allclose(logits, fp32.run(UNSEEN[:2]), atol=0.03)
+
+
+def test_a_few_huge_tokens_make_a_layer_count_as_more_sensitive_and_not_less():
+    random = np.random.default_rng(0)
+    tokens, weight = random.normal(size=(256, 64)), random.normal(size=(16, 64))
+
+    def error_with(huge):
+        sample = tokens * np.where(np.arange(256) < 3, huge, 1)[:, None]
+        seen = smoothing.TokenStatistics(sample, sample.min(axis=0), sample.max(axis=0))
+        return smoothing.choose_smoothing(seen, [weight], is_free=False).error
+
+    assert error_with(100) > 1000 * error_with(1)
