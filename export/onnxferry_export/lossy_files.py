@@ -23,7 +23,7 @@ from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.confidence import unfamiliar_notes, with_calibrated_confidence
 from onnxferry_export.verify.embeddings import matching_features
 from onnxferry_export.verify.evidence import Evidence
-from onnxferry_export.verify.gate import AccuracyGate, BudgetGate, Gate
+from onnxferry_export.verify.gate import ENOUGH_TO_ESTIMATE, AccuracyGate, BudgetGate, Gate
 from onnxferry_export.verify.splits import ExportSplits
 
 _log = logging.getLogger(__name__)
@@ -93,14 +93,14 @@ def _best_candidate(variant: Variant, candidates: Iterator[BuiltGraph], inputs: 
     original, is_for_cpu = Work.of(inputs.fp32.model), "cpu" in variant.hardware
     failure_reason: str | None = "there is no way to make it"
     best = None
-    for built in candidates:
+    for tried, built in enumerate(candidates, 1):
         gains = built.work.gain_on_cpu(original) if is_for_cpu else original.gain_on_accelerator()
         if best and gains[0] < CLEAR_GAIN:  # Later candidates are slower still.
             break
         run = variant_runner(variant, built.content, inputs.info.preprocessing)
         gate = AccuracyGate.like(inputs.gate) if built.is_trained and inputs.gate.targets is not None else inputs.gate
         gate, logits = inputs.evidence.gather(gate, run, variant.kind)
-        inputs.progress(f"Exporting {variant.kind}", 0, 0)
+        inputs.progress(f"Exporting {variant.kind}, with {tried} candidate(s) checked", 0, 0)
         if failure_reason := gate.failure_reason(logits):
             continue
         tradeoff = Tradeoff(gate.reason_not_default(logits) is None, *gains)
@@ -131,7 +131,11 @@ def _features(variant: Variant, built: BuiltGraph, inputs: Inputs) -> Features |
 
 
 def _notes(gate: Gate, logits: Floats, tradeoff: Tradeoff, is_for_cpu: bool) -> list[str]:
-    notes = [f"{gate.summary(logits)}."] if len(logits) > gate.count else []
+    notes = [f"{gate.summary(logits)}."] if len(logits) > gate.count >= ENOUGH_TO_ESTIMATE else []
+    if isinstance(gate, BudgetGate) and not gate.has_enough_evidence:
+        notes.append(
+            f"the model was chosen with it, though {gate.count:,} images cannot show how many labels it changes."
+        )
     if isinstance(gate, AccuracyGate):
         notes.append(
             f"it was trained for its format, so its gate is accuracy, not the same labels: {gate.summary(logits)}."

@@ -23,6 +23,7 @@ from onnxferry.system.output_lock import output_lock
 from onnxferry.system.progress import Progress, silent
 from onnxferry.system.storage import StrPath
 from onnxferry.system.terminal import quoted
+from onnxferry.system.units import file_size
 from onnxferry_export.builders import BUILDERS, Inputs
 from onnxferry_export.conversion.capture import ScoreModule
 from onnxferry_export.conversion.self_description import channel_order_of, require_consistent
@@ -143,6 +144,7 @@ def export(
         model = _assembled(fp32, gated, folder)
         provenance.note_export(info.export_id, splits.used if splits else {})
         replace_export(folder, earlier, model)
+    _warn_of_a_broken_budget(model, provenance)
     _require_files_for(target, gated, folder, dataset.name if dataset else "DATA")
     left_out = {kind: str(error) for kind, error in gated.left_out.items()}
     errors = {kind: error.detail for kind, error in gated.left_out.items() if error.detail}
@@ -170,6 +172,18 @@ def _require_better_than_chance(inputs: Inputs, data_name: str) -> None:
             (held_out, splits.targets),
         ):
             require_better_than_chance(logits, targets, inputs.info.labels, data_name)
+
+
+def _warn_of_a_broken_budget(model: ExportedModel, provenance: Provenance) -> None:
+    kind = provenance.header and provenance.header.chosen_kind
+    if kind and all(file.info.kind != kind for file in model.files):
+        _log.warning(
+            "This model was chosen for the speed or size of %s, which this export lacks. So %s, of %s, runs in its "
+            "place, and may be over the budget. Export it with the --data that it was trained on.",
+            VARIANTS[kind].file_name,
+            model.files[0].name,
+            file_size(len(model.files[0].content)),
+        )
 
 
 def _require_files_for(target: str, gated: Gated, folder: Path, data_name: str) -> None:

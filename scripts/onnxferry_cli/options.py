@@ -157,13 +157,13 @@ training_options = together(
     click.option("--recipe", type=choice("fast", "default", "best", "tutorial"), default="default", show_default=True),
     click.option(
         "--max-latency",
-        callback=_quantity(_SECONDS, "2ms or 500us"),
+        callback=_quantity(_SECONDS, "2ms, 2.5ms or 500us"),
         metavar="TIME",
         help="Find the most accurate model that takes at most this for an image here, such as 2ms.",
     ),
     click.option(
         "--max-size",
-        callback=_quantity(_BYTES, "5MB or 300kB"),
+        callback=_quantity(_BYTES, "5MB, 2.5MB or 1500kB"),
         metavar="SIZE",
         help="Find the most accurate model whose file is at most this, such as 5MB.",
     ),

@@ -163,3 +163,10 @@ def test_a_file_that_was_chosen_for_a_budget_gets_the_benefit_of_the_doubt_and_r
 def test_views_are_spared_only_for_a_file_whose_logits_hardly_move(gated, bias, has_views):
     (file,) = gated([candidate("near", bias=bias)]).files
     assert any("altered views" in note for note in file.info.notes) == has_views
+
+
+def test_a_few_images_give_no_estimate_and_a_budgets_file_says_that_it_runs_all_the_same(gated):
+    (file,) = gated([candidate("near", bias=GOOD)], count=10, asked_for="int8").files
+    assert file.info.notes[1:] == [
+        "the model was chosen with it, though 10 images cannot show how many labels it changes."
+    ]

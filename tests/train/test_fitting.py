@@ -66,7 +66,7 @@ def test_each_images_features_are_computed_once(downloaded, colours, tmp_path, m
         backbones.Backbone, "forward", lambda self, images: seen.append(len(images)) or forward(self, images)
     )
     train(colours, tmp_path, replace(OPTIONS, model=STRONG_MODEL))
-    assert sum(seen) == len(colours.train) + 2 * len(colours.validation)  # The saved weights are scored afresh.
+    assert sum(seen) == len(colours.train) + len(colours.validation)
 
 
 def test_fine_tuning_that_does_not_help_is_undone(downloaded, sides, tmp_path):

@@ -21,10 +21,10 @@ from onnxferry_train.models.head import head_of
 from onnxferry_train.models.pretrained import find_pretrained, is_pretrained
 from onnxferry_train.plan import Plan
 from onnxferry_train.recipes import Recipe
-from onnxferry_train.transfer.features import features_of, reported
+from onnxferry_train.transfer.features import Outputs, features_of, reported
 from onnxferry_train.transfer.outliers import add_outlier_score
 from onnxferry_train.transfer.paired import ENOUGH_TO_COMPARE, is_clearly_better, is_shown_as_accurate
-from onnxferry_train.transfer.probe import Probe, probe_samples, validation_features_of
+from onnxferry_train.transfer.probe import Probe, probe_samples, validate
 from onnxferry_train.transfer.prototypes import add_prototypes
 from onnxferry_train.weight_files import WeightFile
 from onnxferry_train.weights import load_weights
@@ -74,13 +74,13 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
     module, spec = job.on_device(checkpoint.module), checkpoint.spec
     outlier_score &= not spec.multi_label  # It would move every tag's probability.
     if outlier_score and is_pretrained(spec.name) and isinstance(head_of(module)[1], nn.Linear) and not is_for_npu:
-        features, validation_features = _features(module, fitted, job)
+        features, validated = _features(module, fitted, job)
         spec = replace(spec, prototypes=add_prototypes(module, features, fitted.training.targets))
         digests = (probe_samples(job.data) + job.data.validation).identities.fingerprints["digest"].tolist()
-        known = torch.cat([features, validation_features]).cpu().numpy()
+        known = torch.cat([features, validated.features]).cpu().numpy()
         checkpoint = replace(checkpoint, features=dict(zip(digests, known, strict=True)))
-        logits = head_of(module)[1](validation_features).detach()
-        loss, accuracy, _ = score_logits(spec.task, logits, fitted.validation.targets)
+        # The prototypes move all of an image's logits alike, so the figures from before them hold.
+        loss, accuracy, _ = score_logits(spec.task, validated.logits, fitted.validation.targets)
     else:
         if outlier_score:
             add_outlier_score(module, fitted.training, spec.preprocessing, job.seed)
@@ -94,12 +94,12 @@ def finish(fitted: Fitted, job: TrainingJob, is_for_npu: bool, outlier_score: bo
     return replace(checkpoint, module=on_cpu(module), spec=spec, history=history)
 
 
-def _features(module: nn.Module, fitted: Fitted, job: TrainingJob) -> tuple[torch.Tensor, torch.Tensor]:
-    """Of the training images, and of the validation images."""
+def _features(module: nn.Module, fitted: Fitted, job: TrainingJob) -> tuple[torch.Tensor, Outputs]:
+    """Of the training images, and the outputs for the validation images."""
     if fitted.probe:
-        return fitted.probe.features, fitted.probe.validation_features
+        return fitted.probe.features, fitted.probe.on_validation
     training = features_of(module, reported(fitted.training, job.progress))
-    return training, validation_features_of(module, fitted.validation, job)
+    return training, validate(module, fitted.validation, job)
 
 
 def starting_module(spec: ModelSpec, weights: StrPath | None, job: TrainingJob) -> nn.Module:

@@ -75,8 +75,8 @@ class _Search:
             winner, reason = teacher, f"It fits in {self.budget} as it is, so no student was needed."
         else:
             winner = self._most_accurate(screen, candidates)
-            reason = f"It is the most accurate model that was found to fit in {self.budget}."
-        choices = [reason, *(teacher.checkpoint.choices if winner is teacher else [_about(teacher)])]
+            reason = f"Of the models that fit in {self.budget}, it came nearest to its teacher."
+        choices = [reason, *(teacher.checkpoint.choices if winner is teacher else self._about(teacher))]
         rows = [replace(row, is_chosen=row is winner.row) for row in candidates.rows]
         return replace(winner.checkpoint, choices=choices, candidates=rows)
 
@@ -135,6 +135,8 @@ class _Search:
         if matches:
             fastest = min(matches, key=lambda match: match.cost.seconds)
             return fastest, "It is the fastest student that came within a point of its teacher."
+        if self._may_ship_teacher and not misses:
+            return teacher, "No student would be clearly faster than the teacher, so this is the teacher itself."
         if self._may_ship_teacher:
             return teacher, "No faster student came within a point of the teacher, so this is the teacher itself."
         lost, nearest = min(misses, key=lambda miss: miss[0])
@@ -142,8 +144,8 @@ class _Search:
         _log.warning("No student came within a point of the teacher. This is the nearest, and %s.", how_far)
         return nearest, f"It is the student that came nearest to its teacher: {how_far}."
 
-
-def _about(teacher: Finalist) -> str:
-    accuracy = teacher.row.accuracy
-    right = "" if accuracy is None else f", and gets {accuracy:.1%} of the validation images right"
-    return f"Its teacher, {teacher.row.description}, takes {teacher.cost}{right}."
+    def _about(self, teacher: Finalist) -> list[str]:
+        accuracy = teacher.row.accuracy
+        right = "" if accuracy is None else f", and gets {accuracy:.1%} of the validation images right"
+        changes = teacher.checkpoint.choices if self.trained else []
+        return [*changes, f"Its teacher, {teacher.row.description}, takes {teacher.cost}{right}."]

@@ -72,10 +72,13 @@ def load_teacher(source: str) -> TrainedTeacher | None:
     if is_ours(path):
         checkpoint = load_checkpoint(path)
         return TrainedTeacher(checkpoint.module, checkpoint.spec, weights_digest(checkpoint.module.state_dict()), path)
+    wanted = "--teacher takes timm/NAME, torchvision/NAME, hf/OWNER/NAME, a run, a checkpoint or a model folder"
+    if not Path(source).exists():
+        raise SettingError(f"{wanted}, and {source} does not exist.")
     if not (model_path(source) / FP32.file_name).exists() and path.suffix.lower() != ".onnx":
         raise SettingError(
-            f"--teacher takes timm/NAME, torchvision/NAME, a run, a checkpoint or a model folder, and {source} is none "
-            "of those. For any other model, make a folder with `onnxferry export`, and name that."
+            f"{wanted}, and {source} is none of those. "
+            "For any other model, make a folder with `onnxferry export`, and name that."
         )
     model = read_model(source)
     if model.files[0].variant != FP32:

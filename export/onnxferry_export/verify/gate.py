@@ -15,10 +15,12 @@ from onnxferry.model.variants import MAX_DROP
 from onnxferry_export.verify.baseline import Baseline
 from onnxferry_export.verify.splits import ENOUGH_FOR_GATE
 
+ENOUGH_TO_ESTIMATE = 100
+"""Fewer images can miss all the doubtful ones, and then give an interval that is far too narrow."""
+
 _MOST_TOTAL_VARIATION = 0.03
 _SIGNIFICANCE = 0.05
 _NEGLIGIBLE_CHANGE = 0.03  # In calibrated logits. It moves no probability by 1%.
-_ENOUGH_FOR_DEFAULT = 100
 _LEAST_VIEWS = 2  # Of each image, since views can show more than the images do.
 # With few images, a default file may change an eighth as many labels as the model gets wrong, within these bounds.
 _CHANGED_PER_MISTAKE, _LEAST_CHANGED, _MOST_CHANGED = 1 / 8, 0.01, 0.02
@@ -38,6 +40,10 @@ class Estimate(NamedTuple):
         mean = float(by_image.mean())
         reach = float(stats.t.isf(_SIGNIFICANCE, images - 1) * stats.sem(by_image)) if images > 1 else 0.0
         return cls(mean, max(0.0, mean - reach), mean + reach)
+
+    def interval(self, style: str, step: float) -> str:
+        """Rounded outwards, so that it never reads as a certainty."""
+        return f"{self.low // step * step:{style}} to {(self.high // step + 1) * step:{style}}"
 
     def is_far_from(self, limit: float) -> bool:
         """By twice the interval's reach, which allows for looking at it after every round of views."""
@@ -66,7 +72,7 @@ class Gate:
     @property
     def has_enough_evidence(self) -> bool:
         """A model is surer of the images that it was trained on, so a few of those hide what a file changes."""
-        return self.count >= ENOUGH_FOR_GATE or (self.count >= _ENOUGH_FOR_DEFAULT and self.is_held_out)
+        return self.count >= ENOUGH_FOR_GATE or (self.count >= ENOUGH_TO_ESTIMATE and self.is_held_out)
 
     def measure(self, logits: Floats) -> Measurement:
         task = self.baseline.task
@@ -85,7 +91,7 @@ class Gate:
         if len(logits) == self.count:
             is_far_off = self.baseline.total_variation(logits) > 1.5 * self.allowed_variation
             return self._hardly_moves(logits) or (is_far_off and self.failure_reason(logits) is not None)
-        if len(logits) <= _LEAST_VIEWS * self.count:
+        if len(logits) <= _LEAST_VIEWS * self.count or self.count < ENOUGH_TO_ESTIMATE:
             return False
         limits = [
             (Estimate.of(self.baseline.changes(logits), self.count), self.allowed_variation),
@@ -133,8 +139,7 @@ class Gate:
         views = f" and {len(logits) - self.count:,} altered views" * (len(logits) > self.count)
         return (
             f"as estimated from {self.count:,} images{views}, it changes {changed.mean:.1%} of fp32's labels "
-            f"({changed.low:.1%} to {changed.high:.1%}) "
-            f"and loses {loss.mean:.2f} points ({loss.low:.2f} to {loss.high:.2f})"
+            f"({changed.interval('.1%', 0.001)}) and loses {loss.mean:.2f} points ({loss.interval('.2f', 0.01)})"
         )
 
     @property

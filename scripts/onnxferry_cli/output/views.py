@@ -46,6 +46,8 @@ def show_training(checkpoint: "Checkpoint", run: Path) -> None:
             for row in checkpoint.candidates
         ]
         print_table("Candidates", ("", "", "", "One image", "Size", "Validation"), rows, left=(0, 1, 2))
+        if any(row.stage == "trial" for row in checkpoint.candidates):
+            print("A trial is a short distillation. Its accuracy is PyTorch's, and the choice did not rest on it.\n")
 
 
 def show_choice(shipped: "Shipped") -> None:
@@ -55,7 +57,9 @@ def show_choice(shipped: "Shipped") -> None:
     seconds = cost.seconds if cost else None if shipped.comparison.timing_failure else default.timing(1).p50
     time = f"{readable(seconds)} an image on {default.device}, " if seconds else ""
     advice = "--max-latency or --max-size"
-    if seconds:
+    if cost:
+        advice = "a tighter budget"
+    elif seconds:
         advice = f"a budget such as --max-latency {float(f'{1e3 * seconds / 2:.1g}'):g}ms, or --max-size"
     print(
         f"Chose {shipped.checkpoint.spec.description}, in {default.precision}: {time}{file_size(default.file_bytes)}. "

@@ -58,6 +58,8 @@ def test_ship_meets_a_size_with_a_student_and_reports_every_candidate(tmp_path):
     assert "For something faster or smaller" in result.stdout
     page = (tmp_path / "report.html").read_text("utf-8")
     assert all(text in page for text in ("accuracy against milliseconds", teacher.description, student.description))
+    without_data = cli("export", tmp_path, "--out", tmp_path / "bare")
+    assert ("may be over the budget" in without_data.stderr) == (student.precision == "int8")
     with pytest.raises(BudgetError, match="is written, but it takes"):
         require_fit(Budget(1e-7), read_model(tmp_path))
 
@@ -85,6 +87,7 @@ def test_a_run_or_a_model_folder_teaches_its_own_classes_or_new_ones(run, clothe
     assert result.exit_code == 0, result.stderr
     trained, data = load_checkpoint(tmp_path), load_data(clothes / classes)
     assert (trained.spec.name, trained.spec.labels) == ("lenet", data.labels)
+    assert ("so it got a new head" in result.stdout) == (classes == "other")
     assert min(trained.candidates[0].accuracy, accuracy(trained, data.test)) > 0.9
 
 
@@ -100,3 +103,4 @@ def test_what_the_teacher_has_seen_is_not_held_out_from_its_student(run, sample,
 def test_a_teacher_that_does_not_describe_itself_is_refused_with_a_remedy(tmp_path):
     (tmp_path / "weights.pt").write_bytes(b"")
     assert "make a folder with `onnxferry export`" in cli("train", "--teacher", tmp_path / "weights.pt").stderr
+    assert "does not exist" in cli("train", "--teacher", tmp_path / "missing").stderr

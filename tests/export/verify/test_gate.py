@@ -241,3 +241,8 @@ def test_a_file_that_was_trained_for_its_format_owes_only_accuracy(lost, gained,
     gate = Gate(Baseline(fp32, 1), 150, targets, ["a", "b", "c"])
     assert gate.failure_reason(trained) is not None
     assert (AccuracyGate.like(gate).failure_reason(trained) is None) == passes
+
+
+def test_an_interval_is_rounded_outwards():
+    assert Estimate(0.0012, 0.0008, 0.0013).interval(".1%", 0.001) == "0.0% to 0.2%"
+    assert Estimate(0, 0, 0).interval(".2f", 0.01) == "0.00 to 0.01"

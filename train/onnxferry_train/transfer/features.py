@@ -1,6 +1,7 @@
 """What a model's head reads for each image."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -11,9 +12,21 @@ from onnxferry_train.engine.devices import has_fast_bf16
 from onnxferry_train.models.head import head_of
 
 
+class Outputs(NamedTuple):
+    features: torch.Tensor
+    logits: torch.Tensor
+    """The module's own, which are not the head's where it averages two."""
+
+
+def features_of(module: nn.Module, batches: Iterable[torch.Tensor]) -> torch.Tensor:
+    """What the head reads for each image, in bf16 where that is fast."""
+    device = head_of(module)[1].weight.device
+    with torch.autocast(device.type, torch.bfloat16, has_fast_bf16(device)):
+        return outputs_of(module, batches).features
+
+
 @torch.no_grad()
-def features_of(module: nn.Module, batches: Iterable[torch.Tensor], is_exact: bool = False) -> torch.Tensor:
-    """What the head reads for each image. Unless it `is_exact`, a device with fast bf16 uses that."""
+def outputs_of(module: nn.Module, batches: Iterable[torch.Tensor]) -> Outputs:
     parts: list[torch.Tensor] = []
     head = head_of(module)[1]
 
@@ -21,12 +34,11 @@ def features_of(module: nn.Module, batches: Iterable[torch.Tensor], is_exact: bo
         parts.append(inputs[0].float().reshape(*inputs[0].shape[:2], -1).mean(2))
 
     module.eval()
-    device = head.weight.device
-    in_bf16 = has_fast_bf16(device) and not is_exact
-    with head.register_forward_pre_hook(keep), torch.autocast(device.type, torch.bfloat16, in_bf16):
-        for images in batches:
-            module(images)
-    return torch.cat(parts) if parts else head.weight.new_zeros(0, head.weight.shape[1])
+    with head.register_forward_pre_hook(keep):
+        logits = [module(images) for images in batches]
+    if not parts:
+        return Outputs(head.weight.new_zeros(0, head.weight.shape[1]), head.weight.new_zeros(0, len(head.weight)))
+    return Outputs(torch.cat(parts), torch.cat(logits))
 
 
 def reported(

@@ -16,7 +16,7 @@ from onnxferry_train.engine.batches import Batches
 from onnxferry_train.engine.job import TrainingJob
 from onnxferry_train.models import ModelSpec
 from onnxferry_train.models.head import head_of
-from onnxferry_train.transfer.features import features_of, reported
+from onnxferry_train.transfer.features import Outputs, features_of, outputs_of, reported
 from onnxferry_train.transfer.linear import fit_linear
 
 MOST_IMAGES = 10_000
@@ -37,9 +37,9 @@ def probe_batches(spec: ModelSpec, job: TrainingJob) -> tuple[Batches, Batches]:
     )
 
 
-def validation_features_of(module: nn.Module, validation: Batches, job: TrainingJob) -> torch.Tensor:
-    """In full precision, since the checkpoint's figures come from them."""
-    return features_of(module, reported(validation, job.progress, "Validating"), is_exact=True)
+def validate(module: nn.Module, validation: Batches, job: TrainingJob) -> Outputs:
+    """In full precision, since the checkpoint's figures come from this."""
+    return outputs_of(module, reported(validation, job.progress, "Validating"))
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,12 @@ class Probe:
         return cls(module, spec, job, training, validation, features, epoch)
 
     @cached_property
+    def on_validation(self) -> Outputs:
+        return validate(self.module, self.validation, self.job)
+
+    @property
     def right_on_validation(self) -> Flags:
-        head = head_of(self.module)[1]
-        return self._right(head.weight.flatten(1), head.bias, self.validation_features, self.validation.targets)
+        return self._right(self.on_validation.logits, self.validation.targets)
 
     @cached_property
     def held_out(self) -> tuple[Flags, Indices]:
@@ -84,22 +87,15 @@ class Probe:
         if len(self.validation) >= _ENOUGH_VALIDATION:
             return self.right_on_validation, self.job.data.validation.targets
         samples = probe_samples(self.job.data) + self.job.data.validation
-        features = torch.cat([self.features, self.validation_features])
+        features = torch.cat([self.features, self.on_validation.features])
         targets = torch.cat([self.training.targets, self.validation.targets])
         folds = samples.folds(FOLDS)
         right = np.zeros(len(samples), bool)
         for fold in np.unique(folds) if folds.any() else ():
             rest, own = folds != fold, folds == fold
             weight, bias = fit_linear(features[rest], targets[rest], len(self.spec.labels))
-            right[own] = self._right(weight, bias, features[own], targets[own])
+            right[own] = self._right(functional.linear(features[own], weight, bias), targets[own])
         return right, samples.targets
 
-    @cached_property
-    def validation_features(self) -> torch.Tensor:
-        return validation_features_of(self.module, self.validation, self.job)
-
-    def _right(
-        self, weight: torch.Tensor, bias: torch.Tensor | None, features: torch.Tensor, targets: torch.Tensor
-    ) -> Flags:
-        task = self.spec.task
-        return np.asarray(task.same(task.answers(functional.linear(features, weight, bias)), targets).cpu())
+    def _right(self, logits: torch.Tensor, targets: torch.Tensor) -> Flags:
+        return np.asarray(self.spec.task.same(self.spec.task.answers(logits), targets).cpu())
