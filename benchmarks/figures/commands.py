@@ -9,13 +9,14 @@ from PIL import Image
 
 from figures.processes import ONNXFERRY, measure
 from figures.workbench import Workbench, print_header, print_row
+from onnxferry_train import load_checkpoint
 
 _SIDE = 160
 
 
 def report(bench: Workbench) -> None:
     print(f"`--help` takes {measure(ONNXFERRY, '--help')[0]:.2f} s.\n")
-    print_header("Data", "`ship`", "`export`", "`evaluate`", "With `--report`", "First load", "Second load")
+    print_header("Data", "Model", "`ship`", "`export`", "`evaluate`", "With `--report`", "First load", "Second load")
     photo = bench.data("flowers").test.images[0]
     for name in bench.rows(["fashion-sample", "fashion-mnist", "flowers", "tenfold"]):
         data, run = _source(bench, name), bench.work / f"commands {name}"
@@ -28,7 +29,7 @@ def report(bench: Workbench) -> None:
             ]
             seconds = [measure(ONNXFERRY, *each)[0] for each in commands]
             seconds += [measure("env", f"ONNXFERRY_CACHE={scratch}", ONNXFERRY, "predict", run, photo)[0] for _ in "12"]
-        print_row(name, *(f"{each:.{2 if each < 10 else 0}f} s" for each in seconds))
+        print_row(name, load_checkpoint(run).spec.name, *(f"{each:.{2 if each < 10 else 0}f} s" for each in seconds))
 
 
 def _source(bench: Workbench, name: str) -> object:

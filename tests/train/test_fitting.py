@@ -51,6 +51,19 @@ def test_the_faster_model_is_taken_where_it_is_shown_to_be_as_accurate(downloade
     assert train(sides, tmp_path / "b", OPTIONS, resume=True).id == strong.id
 
 
+@pytest.mark.parametrize(("mislabelled", "cells"), [(0, {1}), (12, {1, 2})])
+def test_the_stronger_model_is_run_only_if_it_could_be_a_point_better(
+    downloaded, colours, tmp_path, monkeypatch, mislabelled, cells
+):
+    ran, forward = set(), backbones.Backbone.forward
+    monkeypatch.setattr(
+        backbones.Backbone, "forward", lambda self, images: ran.add(self.pool.output_size) or forward(self, images)
+    )
+    targets = colours.train.targets ^ (np.arange(len(colours.train)) < mislabelled)
+    trained = train(replace(colours, train=replace(colours.train, targets=targets)), tmp_path, OPTIONS)
+    assert (trained.spec.name, ran) == (FAST_MODEL, cells)
+
+
 def test_with_too_few_images_to_tell_the_stronger_stays(downloaded, colours, tmp_path):
     trained = train(replace(colours, train=colours.train.balanced(100)), tmp_path, OPTIONS)
     assert (trained.spec.name, "too few" in trained.choices[0], len(downloaded)) == (STRONG_MODEL, True, 1)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -133,22 +134,25 @@ def _from_scratch(plan: Plan, job: TrainingJob, saver: Saver) -> Fitted:
 
 def _chosen_probe(plan: Plan, job: TrainingJob) -> tuple[Probe, list[str]]:
     """The planned model's, or the much faster one's if the data shows that it is as accurate."""
-    strong = Probe.fit(starting_module(plan.spec, plan.weights, job), plan.spec, job)
+    fit_strong = partial(Probe.fit, starting_module(plan.spec, plan.weights, job), plan.spec, job)
     if plan.faster is None:
-        return strong, []
+        return fit_strong(), []
     if (count := len(job.data.train) + len(job.data.validation)) < ENOUGH_TO_COMPARE:
-        return strong, [f"{count:,} images are too few to show that a faster model is as accurate."]
+        return fit_strong(), [f"{count:,} images are too few to show that a faster model is as accurate."]
     try:
         fast = Probe.fit(starting_module(plan.faster, None, job), plan.faster, job)
     except DownloadError:
         _log.warning("Cannot get the weights of the faster %s, so it was not tried.", plan.faster.name)
-        return strong, []
-    (right, targets), (reference, _) = fast.held_out, strong.held_out
-    scores = (
-        f"On {len(targets):,} held-out images, the much faster {fast.spec.name} got {right.mean():.1%} right "
-        f"and {strong.spec.name} {reference.mean():.1%}"
-    )
-    if job.context.agreed(is_shown_as_accurate(right, reference, plan.spec.task.strata(targets))):
+        return fit_strong(), []
+    right, targets = fast.held_out
+    strata = plan.spec.task.strata(targets)
+    found = f"On {len(targets):,} held-out images, the much faster {fast.spec.name} got {right.mean():.1%} right"
+    if job.context.agreed(is_shown_as_accurate(right, np.ones_like(right), strata)):
+        return fast, [f"{found}, which shows that it is within a point of any model."]
+    strong = fit_strong()
+    reference = strong.held_out[0]
+    scores = f"{found} and {strong.spec.name} {reference.mean():.1%}"
+    if job.context.agreed(is_shown_as_accurate(right, reference, strata)):
         return fast, [f"{scores}, which shows that it is within a point."]
     return strong, [f"{scores}, which does not show that it is within a point."]
 
